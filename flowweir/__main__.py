@@ -1,0 +1,3 @@
+from flowweir.cli import main
+
+main()
