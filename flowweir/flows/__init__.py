@@ -1,0 +1,1 @@
+"""The flow table, and the readers that turn files and messages into it."""

@@ -1,0 +1,79 @@
+"""What a format module declares, and how a set of column names is matched against it."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import polars as pl
+
+Kind = Literal["number", "text", "time"]
+
+
+@dataclass(frozen=True)
+class Field:
+    """An input column. The first spelling is the usual one; case and punctuation never matter."""
+
+    kind: Kind
+    spellings: tuple[str, ...]
+
+
+def number(*spellings: str) -> Field:
+    return Field("number", spellings)
+
+
+def text(*spellings: str) -> Field:
+    return Field("text", spellings)
+
+
+def time(*spellings: str) -> Field:
+    return Field("time", spellings)
+
+
+def snake(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    """One sensor or data set.
+
+    `columns` gives flow-table columns as expressions over `fields`, which arrive parsed, or null when the
+    source lacks them. Columns left out are null. Range checks happen afterwards, once, for all formats.
+    """
+
+    name: str
+    fields: Mapping[str, Field]
+    columns: Mapping[str, pl.Expr]
+    required: tuple[str, ...] = ()
+    any_of: tuple[str, ...] = ()
+    # A further test on the column names as written, for formats that share a signature.
+    accepts: Callable[[Sequence[str]], bool] = lambda names: True
+    # Recognises the same sensor's records that are not flows.
+    skips: Callable[[Sequence[str]], bool] = lambda names: False
+    # Column names for files that are published without a header, given their first row.
+    headerless: Callable[[Sequence[str]], Sequence[str] | None] = lambda cells: None
+    # Dates such as 04/07/2017 are day first, on a 12-hour clock that may lack AM and PM.
+    day_first: bool = False
+    # The prefix of the format's own columns, if a bundle may use them.
+    namespace: str | None = None
+    not_own: frozenset[str] = field(default_factory=frozenset)
+    own_text: frozenset[str] = field(default_factory=frozenset)
+
+    def locate(self, names: Sequence[str]) -> dict[str, str] | None:
+        """Map each field that is present to its column, or None if the names are not this format's."""
+        written = {folded(name): name for name in reversed(names)}
+        found = {}
+        for name, spec in self.fields.items():
+            for spelling in spec.spellings:
+                if folded(spelling) in written:
+                    found[name] = written[folded(spelling)]
+                    break
+        matches = all(name in found for name in self.required) and (
+            not self.any_of or any(name in found for name in self.any_of)
+        )
+        return found if matches and self.accepts(names) else None

@@ -1,0 +1,152 @@
+"""From a source's columns to the flow table: parse, map, and check ranges, once for every format."""
+
+from collections.abc import Callable
+from functools import cache
+
+import polars as pl
+
+from flowweir.flows import addresses
+from flowweir.flows.format import Format, Kind
+from flowweir.flows.layout import Column, Layout
+from flowweir.flows.table import COUNTS, SCHEMA, SECOND, TIME, Batch, Rejection
+from flowweir.flows.times import LAST_TIME, TimeReader, from_epoch, why_unreadable
+
+_MISSING = ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
+_DTYPES: dict[Kind, pl.DataType] = {"number": pl.Float64(), "text": pl.String(), "time": TIME}
+_LONGEST_FLOW = 10 * 365 * 86400
+_MAX_TEXT = 256
+
+
+def normalise(
+    raw: pl.DataFrame, layout: Layout, times: TimeReader, quote: Callable[[int], str], comma: bool = False
+) -> Batch:
+    """`raw` has the source's columns and, last, each record's index. `comma` allows a decimal comma."""
+    rows = raw.to_series(-1).alias("row")
+    faults: dict[int, tuple[str, str]] = {}
+    fields = {}
+    for column in layout.fields:
+        written = raw.get_column(column.written)
+        if written.null_count() == len(written):
+            continue
+        fields[column.name] = values = _parse(written, column, times, layout.format, comma)
+        if column.kind != "text" and values.null_count() > written.null_count():
+            for at, value in _unread(written, values):
+                why = "is not a number"
+                if column.kind == "time":
+                    why = why_unreadable(value, layout.format.day_first)
+                faults.setdefault(at, (f"bad_{column.kind}", f"{column.written.strip()} {value!r} {why}"))
+
+    lacking, mapped, checked = _plan(layout.format, tuple(fields))
+    flows = (
+        pl.DataFrame({"row": rows, **fields})
+        .lazy()
+        .with_columns(lacking)
+        .select("row", *mapped)
+        .select("row", *checked)
+        .collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    )
+    for name in ("src_ip", "dst_ip"):
+        written = flows.get_column(name)
+        if (usual := addresses.canonical(written)) is not written:
+            flows.replace_column(flows.get_column_index(name), usual)
+            for at in (usual.is_null() & written.is_not_null()).arg_true():
+                faults.setdefault(at, ("bad_address", f"{name} {written[at]!r} is not an IP address"))
+    if layout.own:
+        flows = flows.hstack([_own(raw.get_column(c.written), c, comma) for c in layout.own])
+    if not faults:
+        return Batch(flows)
+    rejected = [Rejection(rows[at], *faults[at], quote(rows[at])) for at in sorted(faults)]
+    return Batch(flows.filter(~pl.int_range(pl.len()).is_in(list(faults))), rejected)
+
+
+def _parse(written: pl.Series, column: Column, times: TimeReader, format: Format, comma: bool) -> pl.Series:
+    if column.kind == "text":
+        return _cleaned(written)
+    if column.kind == "number":
+        return _numbers(written, comma)
+    if isinstance(written.dtype, pl.Datetime):
+        return (
+            written.dt.convert_time_zone("UTC").cast(TIME)
+            if written.dtype.time_zone
+            else times.localise(written)
+        )
+    if written.dtype.is_numeric():
+        return from_epoch(written.cast(pl.Float64))
+    text = _cleaned(written)
+    return times.parse(text.str.replace(r"^(\d+),(\d+)$", "$1.$2") if comma else text, format.day_first)
+
+
+def _own(written: pl.Series, column: Column, comma: bool) -> pl.Series:
+    if column.kind == "text":
+        return _cleaned(written).alias(column.name)
+    values = _numbers(written, comma).alias(column.name)
+    return values.set(~values.is_finite(), None)
+
+
+def _cleaned(written: pl.Series) -> pl.Series:
+    text = written.cast(pl.String).str.strip_chars()
+    missing = text.is_in(_MISSING)
+    return text.set(missing, None) if missing.any() else text
+
+
+def _numbers(written: pl.Series, comma: bool) -> pl.Series:
+    if written.dtype.is_numeric():
+        return written.cast(pl.Float64)
+    if isinstance(written.dtype, pl.Duration):
+        return written.dt.total_microseconds() / SECOND
+    text = written.cast(pl.String)
+    values = text.cast(pl.Float64, strict=False)
+    unread = (values.is_null() & text.is_not_null()).arg_true()
+    if unread.is_empty():
+        return values
+    odd = text.gather(unread).str.strip_chars()
+    decimal = (odd.str.replace(",", ".", literal=True) if comma else odd).cast(pl.Float64, strict=False)
+    hexadecimal = odd.str.extract(r"^0[xX]([0-9a-fA-F]{1,15})$").str.to_integer(base=16)
+    return values.scatter(unread, decimal.fill_null(hexadecimal.cast(pl.Float64)))
+
+
+def _unread(written: pl.Series, values: pl.Series) -> list[tuple[int, str]]:
+    """Cells that held something unreadable, as opposed to nothing or an impossible number."""
+    at = (values.is_null() & written.is_not_null()).arg_true()
+    text = _cleaned(written.gather(at))
+    faulty = text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()
+    return list(zip(at.filter(faulty), text.filter(faulty).str.head(80), strict=True))
+
+
+def _within(value: pl.Expr, highest: float) -> pl.Expr:
+    return pl.when(value.is_between(0, highest)).then(value)
+
+
+@cache
+def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], list[pl.Expr], list[pl.Expr]]:
+    lacking = [
+        pl.lit(None, _DTYPES[field.kind]).alias(name)
+        for name, field in format.fields.items()
+        if name not in present
+    ]
+    given = {name: format.columns.get(name, pl.lit(None, dtype)) for name, dtype in SCHEMA.items()}
+    given["duration"] = _within(given["duration"], _LONGEST_FLOW)
+    for name in ("start", "end"):
+        given[name] = given[name].cast(pl.Int64)
+
+    start, end, duration = pl.col("start"), pl.col("end"), pl.col("duration")
+    span = (duration * SECOND).round().cast(pl.Int64).fill_null(0)
+    checked = {name: pl.col(name) for name in SCHEMA}
+    if "end" in format.columns:
+        checked["start"] = _within(start.fill_null(end - span), LAST_TIME)
+        checked["end"] = _within(
+            pl.when(end >= start.fill_null(0)).then(end).otherwise(start + span), LAST_TIME
+        )
+        checked["duration"] = duration.fill_null(_within((end - start) / SECOND, _LONGEST_FLOW))
+    else:
+        checked["start"], checked["end"] = _within(start, LAST_TIME), _within(start + span, LAST_TIME)
+    for name in COUNTS:
+        checked[name] = _within(pl.col(name), 2.0**62)
+    for name in ("flow_id", "family"):
+        checked[name] = pl.col(name).str.head(_MAX_TEXT)
+    # A cast that is not strict turns a port or protocol outside its range into null.
+    return (
+        lacking,
+        [given[name].alias(name) for name in SCHEMA],
+        [checked[name].cast(dtype, strict=False).alias(name) for name, dtype in SCHEMA.items()],
+    )

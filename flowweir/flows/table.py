@@ -1,0 +1,96 @@
+"""The flow table: seconds, UTC and IP-layer bytes, whatever the sensor wrote."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+SECOND = 1_000_000  # Times held as integers are microseconds since 1970.
+TIME = pl.Datetime("us", "UTC")
+STATE = pl.Enum(["established", "refused", "unanswered", "other"])
+
+SCHEMA = pl.Schema(
+    {
+        "flow_id": pl.String(),
+        "start": TIME,
+        "end": TIME,
+        "duration": pl.Float64(),
+        "src_ip": pl.String(),
+        "src_port": pl.UInt16(),
+        "dst_ip": pl.String(),
+        "dst_port": pl.UInt16(),
+        "proto": pl.UInt8(),
+        "bytes_fwd": pl.Int64(),
+        "bytes_bwd": pl.Int64(),
+        "packets_fwd": pl.Int64(),
+        "packets_bwd": pl.Int64(),
+        "state": STATE,
+        "sampled": pl.Boolean(),
+        "label": pl.Int8(),
+        "family": pl.String(),
+    }
+)
+COUNTS = ("bytes_fwd", "bytes_bwd", "packets_fwd", "packets_bwd")
+REJECTION_REASONS = (
+    *("empty", "too_long", "bad_json", "bad_row", "unknown_format"),
+    *("missing_column", "bad_number", "bad_time", "bad_address"),
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MAX_QUOTED = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """A record that could not become a flow. `reason` is one of REJECTION_REASONS."""
+
+    row: int
+    reason: str
+    detail: str
+    record: str = ""
+
+    def described(self) -> dict[str, str]:
+        return {"reason": self.reason, "detail": self.detail, "record": self.record[:_MAX_QUOTED]}
+
+
+@dataclass(slots=True)
+class Batch:
+    """What some records became. Each is a flow, rejected or skipped; `row` is its index among them."""
+
+    flows: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={"row": pl.UInt32, **SCHEMA}))
+    rejected: list[Rejection] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    @staticmethod
+    def join(parts: Sequence["Batch"]) -> "Batch":
+        """Put parts of one run of records back in their order."""
+        if len(parts) == 1:
+            return parts[0]
+        return Batch(
+            concat([part.flows for part in parts]).sort("row"),
+            sorted((r for part in parts for r in part.rejected), key=lambda r: r.row),
+            sum((part.skipped for part in parts), Counter()),
+        )
+
+
+def concat(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Stack flow tables, which may carry different formats' own columns."""
+    same = all(table.width == tables[0].width and table.columns == tables[0].columns for table in tables)
+    return pl.concat(tables, how="vertical" if same else "diagonal", rechunk=False)
+
+
+def own_columns(flows: pl.DataFrame) -> list[str]:
+    """A format's own columns are named `format.column`."""
+    return [name for name in flows.columns if "." in name]
+
+
+def json_lines(table: pl.DataFrame) -> str:
+    """A table as JSON lines, with its times in RFC 3339."""
+    return table.with_columns(
+        pl.col(TIME).dt.replace_time_zone(None).dt.to_string("iso:strict") + "Z"
+    ).write_ndjson()
+
+
+def rfc3339(microseconds: int) -> str:
+    return (_EPOCH + timedelta(microseconds=microseconds)).isoformat(timespec="microseconds")[:-6] + "Z"
