@@ -1,0 +1,1 @@
+"""Features, the frozen bundle, scoring and thresholds."""

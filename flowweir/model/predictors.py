@@ -1,0 +1,127 @@
+"""Fitted learners as plain arrays. Scoring needs none of the libraries that fitted them."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from flowweir.arrays import Array, Floats, kernel
+
+_BLOCK = 64
+
+
+class Predictor(Protocol):
+    """A dataclass whose fields are arrays and plain values, which the bundle stores."""
+
+    kind: ClassVar[str]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def predict(self, scaled: Floats) -> Floats:
+        """The probability of an attack for each row."""
+
+    def check(self, width: int) -> None:
+        """Raise ValueError unless the arrays are safe to run on rows of this width."""
+
+    def describe(self) -> str: ...
+
+
+def _sigmoid(margin: Array) -> Floats:
+    return np.exp(-np.logaddexp(0, -margin.astype(np.float64)))
+
+
+@dataclass(frozen=True)
+class Linear:
+    kind: ClassVar[str] = "linear"
+    weights: Floats
+    intercept: float
+
+    def predict(self, scaled: Floats) -> Floats:
+        # Column by column, since a matrix product rounds differently with the size of the batch.
+        margin = np.full(len(scaled), self.intercept)
+        for column, weight in zip(scaled.T, self.weights, strict=True):
+            margin += column * weight
+        return _sigmoid(margin)
+
+    def check(self, width: int) -> None:
+        if self.weights.shape != (width,) or not np.isfinite([*self.weights, self.intercept]).all():
+            raise ValueError("its weights do not fit its features")
+
+    def describe(self) -> str:
+        return f"{len(self.weights)} weights"
+
+
+@dataclass(frozen=True)
+class BoostedTrees:
+    """All trees' nodes in shared arrays.
+
+    A row goes to `left`, or to the node after it when its value is at least `split`. A leaf is its own
+    left child and splits at NaN, so every row takes `depths` steps with no branch.
+    """
+
+    kind: ClassVar[str] = "boosted_trees"
+    roots: Array
+    depths: Array
+    feature: Array
+    split: Array
+    left: Array
+    value: Array
+    base_margin: float
+
+    def predict(self, scaled: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            columns = np.ascontiguousarray(scaled.T, np.float32)
+        margin = np.full(len(scaled), self.base_margin, np.float32)
+        _walk(columns, self.roots, self.depths, self.feature, self.split, self.left, self.value, margin)
+        return _sigmoid(margin)
+
+    def check(self, width: int) -> None:
+        nodes = len(self.left)
+        indexes, numbers = (self.roots, self.depths, self.feature, self.left), (self.split, self.value)
+        sound = (
+            all(array.dtype == np.uint32 and array.ndim == 1 for array in indexes)
+            and all(array.dtype == np.float32 and array.shape == (nodes,) for array in numbers)
+            and len(self.feature) == nodes
+            and len(self.roots) == len(self.depths)
+            and (self.roots < nodes).all()
+            and (self.depths <= 1000).all()
+            and (self.feature < width).all()
+            and (self.left.astype(np.int64) + ~np.isnan(self.split) < nodes).all()
+            and np.isfinite(self.value).all()
+            and np.isfinite(self.base_margin)
+        )
+        if not sound:
+            raise ValueError("its trees are malformed")
+
+    def describe(self) -> str:
+        return f"{len(self.roots)} trees, {len(self.left):,} nodes, depth up to {self.depths.max(initial=0)}"
+
+
+@kernel
+def _walk(
+    columns: Array,
+    roots: Array,
+    depths: Array,
+    feature: Array,
+    split: Array,
+    left: Array,
+    value: Array,
+    margin: Array,
+) -> None:
+    width, rows = columns.shape
+    block = np.zeros((width, _BLOCK), np.float32)
+    nodes = np.empty(_BLOCK, np.uint32)
+    for first in range(0, rows, _BLOCK):
+        count = min(_BLOCK, rows - first)
+        block[:, :count] = columns[:, first : first + count]
+        total = margin[first : first + count]
+        for tree in range(len(roots)):
+            nodes[:] = roots[tree]
+            for _ in range(depths[tree]):
+                for row in range(count):
+                    node = nodes[row]
+                    nodes[row] = left[node] + np.uint32(block[feature[node], row] >= split[node])
+            for row in range(count):
+                total[row] += value[nodes[row]]
+
+
+PREDICTORS: dict[str, type[Predictor]] = {predictor.kind: predictor for predictor in (Linear, BoostedTrees)}

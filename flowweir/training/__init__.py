@@ -1,0 +1,1 @@
+"""Data sets, splits, learners and export. Needs the `train` extra."""

@@ -1,0 +1,40 @@
+"""Labelled flows from files, with a record of where they came from."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from flowweir.flows.files import Tally, open_files
+from flowweir.flows.layout import ReadOptions
+from flowweir.flows.table import concat
+
+
+@dataclass(frozen=True)
+class Labelled:
+    flows: pl.DataFrame
+    files: list[dict[str, Any]]
+
+
+def read_labelled(paths: Sequence[Path], options: ReadOptions, tally: Tally) -> Labelled:
+    """Flows without a label are counted per file and left out."""
+    tables, files = [], []
+    for file in open_files(paths, options):
+        before = tally.flows
+        labelled = [flows.filter(pl.col("label").is_not_null()) for flows in file.read(tally)]
+        with file.path.open("rb") as content:
+            digest = hashlib.file_digest(content, "sha256").hexdigest()
+        tables += labelled
+        files.append(
+            {
+                "name": file.path.name,
+                "sha256": digest,
+                "flows": tally.flows - before,
+                "labelled": sum(table.height for table in labelled),
+            }
+        )
+    tally.require_flows(paths)
+    return Labelled(concat(tables).rechunk(), files)
