@@ -1,0 +1,1 @@
+"""Pairs of alerts, and the incidents that grow from them."""

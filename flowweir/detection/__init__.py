@@ -1,0 +1,1 @@
+"""Evidence from flows: model alerts, drift and the false-alarm rate."""
