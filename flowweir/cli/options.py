@@ -1,0 +1,36 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Flow files: plain, gzip, zstd or Parquet.")]
+Format = Annotated[
+    str | None, Option(metavar="NAME", help="The input format, if it should not be recognised.")
+]
+Timezone = Annotated[
+    str | None, Option(metavar="ZONE", help="The zone of times written without one. [default: UTC]")
+]
+Model = Annotated[Path | None, Option(metavar="BUNDLE", help="The model bundle. [default: the shipped one]")]
+ConfigFile = Annotated[
+    Path | None, Option("--config", metavar="FILE", help="A TOML config. Options override it.")
+]
+Kafka = Annotated[str | None, Option(metavar="HOST:PORT", help="Bootstrap servers, separated by commas.")]
+Topic = Annotated[str | None, Option(metavar="NAME", help="The topic of flow records.")]
+State = Annotated[
+    Path | None, Option(metavar="DIR", help="The daemon's state folder. [default: flowweir-state]")
+]
+HomeNet = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CIDR", help="A network of your own; repeatable. [default: private and link-local ranges]"
+    ),
+]
+SharedNet = Annotated[
+    list[str] | None,
+    Option(metavar="CIDR", help="A NAT gateway or proxy that stands for many hosts; repeatable."),
+]
+Window = Annotated[
+    float | None, Option(metavar="SECONDS", help="How far apart two alerts may pair. [default: 1800]")
+]

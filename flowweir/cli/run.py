@@ -1,0 +1,47 @@
+import os
+import signal
+from typing import Annotated
+
+from typer import Option
+
+from flowweir.cli import options
+
+
+def use_one_thread() -> None:
+    """Thread pools spend more CPU on small batches than they save. Call this before the imports."""
+    for variable in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
+
+
+def run(
+    kafka: options.Kafka = None,
+    topic: options.Topic = None,
+    model: options.Model = None,
+    state: options.State = None,
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Where to serve metrics. [default: 127.0.0.1:9471]")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="NAME", help="The consumer group. [default: flowweir]")
+    ] = None,
+    home_net: options.HomeNet = None,
+    shared_net: options.SharedNet = None,
+    window: options.Window = None,
+    format: options.Format = None,
+    timezone: options.Timezone = None,
+    config_file: options.ConfigFile = None,
+) -> None:
+    """Score a Kafka topic until stopped, and publish alerts, incidents and metrics."""
+    given = {name: value for name, value in locals().items() if name != "config_file"}
+    use_one_thread()
+    from flowweir.config import load_config
+    from flowweir.daemon.service import Daemon
+    from flowweir.logs import start_logging
+    from flowweir.model.bundle import Bundle
+
+    start_logging()
+    config = load_config(config_file, **given)
+    daemon = Daemon(config, Bundle.load(config.model))
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: daemon.stopping.set())
+    daemon.run()

@@ -1,0 +1,50 @@
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from flowweir.cli import display, options
+from flowweir.cli.model import describe
+from flowweir.errors import FlowweirError
+
+
+class FeatureSet(StrEnum):
+    common = "common"
+    flow = "flow"
+    dataset = "dataset"
+
+
+def train(
+    files: options.Files,
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle to write.")],
+    learner: Annotated[str, Option(metavar="NAME", help="xgboost or logistic.")] = "xgboost",
+    features: Annotated[
+        FeatureSet,
+        Option(
+            help="common: the paper's four. flow: what every sensor supplies. dataset: also the format's own."
+        ),
+    ] = FeatureSet.flow,
+    seed: Annotated[
+        int, Option(metavar="N", min=0, max=2**31 - 1, help="Seeds the split and the learner.")
+    ] = 42,
+    format: options.Format = None,
+) -> None:
+    """Fit a model on labelled flows, choose its threshold, and freeze both in a bundle."""
+    from flowweir.flows.files import Tally
+    from flowweir.flows.layout import ReadOptions
+    from flowweir.training.datasets import read_labelled
+    from flowweir.training.fit import fit
+    from flowweir.training.learners import learner as find_learner
+
+    find_learner(learner)
+    if out.is_dir() or out.resolve() in {file.resolve() for file in files}:
+        raise FlowweirError(f"--out {out} is a folder or an input; name a new file, such as site.bundle")
+    tally = Tally()
+    labelled = read_labelled(files, ReadOptions(format, "all" if features == "dataset" else ()), tally)
+    display.warn(tally.notes())
+    bundle = fit(labelled.flows, out.stem, learner, features.value, seed).bundle
+    bundle = replace(bundle, provenance={**bundle.provenance, "files": labelled.files})
+    bundle.save(out)
+    describe(bundle)

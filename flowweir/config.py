@@ -1,0 +1,123 @@
+"""One TOML file, overridden by command-line options."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, ValidationError
+
+from flowweir.errors import FlowweirError
+from flowweir.settings import EngineSettings, Section
+
+
+def _address(text: str) -> str:
+    host, _, port = text.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError("expected HOST:PORT, such as 127.0.0.1:9471")
+    return text
+
+
+def _topic(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
+        raise ValueError("a topic's name has only letters, digits, dots, dashes and underscores")
+    return name
+
+
+def _flattened(table: Any, prefix: str = "") -> Any:
+    """TOML reads an unquoted `sasl.password` as a nested table, and librdkafka takes every value as text."""
+    if not isinstance(table, dict):
+        return table
+    flat = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            flat.update(_flattened(value, f"{prefix}{key}."))
+        else:
+            flat[prefix + key] = str(value).lower() if isinstance(value, bool) else str(value)
+    return flat
+
+
+Topic = Annotated[str, AfterValidator(_topic)]
+ClientSettings = Annotated[dict[str, SecretStr], BeforeValidator(_flattened)]
+
+
+class Outputs(Section):
+    alerts_topic: Topic = "flowweir.alerts"
+    incidents_topic: Topic = "flowweir.incidents"
+    rejected_topic: Topic = "flowweir.rejected"
+    kafka: bool = True
+    files: bool = True
+
+
+class Config(EngineSettings):
+    kafka: str | None = Field(None, min_length=1)
+    topic: Topic | None = None
+    group: str = Field("flowweir", min_length=1)
+    format: str | None = None
+    model: Path | None = None
+    state: Path = Path("flowweir-state")
+    listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9471"
+    snapshot_seconds: float = Field(30, gt=0)
+    outputs: Outputs = Outputs()
+    librdkafka: ClientSettings = Field(default_factory=dict)
+    librdkafka_consumer: ClientSettings = Field(default_factory=dict)
+    librdkafka_producer: ClientSettings = Field(default_factory=dict)
+
+    @property
+    def engine(self) -> EngineSettings:
+        return EngineSettings(**{name: getattr(self, name) for name in EngineSettings.model_fields})
+
+
+def load_config(path: Path | None, **options: Any) -> Config:
+    """Options that are None or empty were not given."""
+    table: dict[str, Any] = {}
+    if path:
+        try:
+            table = _with_secrets(tomllib.loads(path.read_text("utf-8-sig")))
+        except OSError as error:
+            raise FlowweirError(f"cannot read {error.filename}: {error.strerror}") from error
+        except (ValueError, RecursionError) as error:
+            raise FlowweirError(f"{path} is not valid TOML: {error}") from error
+        for key in ("model", "state"):
+            if isinstance(table.get(key), str):
+                table[key] = path.parent / Path(table[key]).expanduser()
+    given = {name: value for name, value in options.items() if value is not None and value != []}
+    try:
+        return Config(**table | given)
+    except ValidationError as error:
+        faults = [_describe(fault, path, given) for fault in error.errors()]
+        raise FlowweirError("\n".join(faults)) from None
+
+
+def _with_secrets(value: Any) -> Any:
+    """Replace `${env:NAME}` and `${file:PATH}` in strings."""
+
+    def secret(match: re.Match[str]) -> str:
+        if match[1] == "file":
+            return Path(match[2]).read_text().strip()
+        if match[2] not in os.environ:
+            raise FlowweirError(f"the config needs the environment variable {match[2]}, which is not set")
+        return os.environ[match[2]]
+
+    if isinstance(value, dict):
+        return {key: _with_secrets(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_secrets(item) for item in value]
+    return re.sub(r"\$\{(env|file):([^}]+)\}", secret, value) if isinstance(value, str) else value
+
+
+def _describe(fault: Any, path: Path | None, given: dict[str, Any]) -> str:
+    keys = [key for key in fault["loc"] if isinstance(key, str)]
+    place = f"--{keys[0].replace('_', '-')}" if keys[0] in given else f"{path}: {'.'.join(keys)}"
+    if fault["type"] != "extra_forbidden":
+        return f"{place}: {fault['msg'].removeprefix('Value error, ')}"
+    section: type[BaseModel] = Config
+    for key in keys[:-1]:
+        annotation = section.model_fields[key].annotation
+        section = next(
+            t for t in (annotation, *get_args(annotation)) if isinstance(t, type) and issubclass(t, BaseModel)
+        )
+    nearest = difflib.get_close_matches(keys[-1], list(section.model_fields), 1, 0)
+    return f"{place} is not a key; the nearest is {nearest[0]}"

@@ -1,0 +1,1 @@
+"""The long-running service: Kafka in, a checkpoint store, outputs and metrics."""

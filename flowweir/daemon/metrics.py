@@ -1,0 +1,161 @@
+"""Prometheus metrics, worked out at scrape time. No label takes its value from a flow."""
+
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from flowweir import __version__
+from flowweir.daemon.status import Status
+from flowweir.detection.drift import measure_drift
+from flowweir.flows.table import REJECTION_REASONS, SECOND
+from flowweir.model.confusion import Confusion
+from flowweir.timeline.clock import NO_TIME
+
+_DRIFT_NAMES = {
+    "training": ("drift", "all training rows"),
+    "benign": ("drift_benign", "the benign training rows"),
+}
+
+
+def _family(
+    kind: type, name: str, help: str, values: float | Mapping[str, float] | None, label: str
+) -> Metric:
+    """A value of None leaves the series absent, where 0 would be a claim."""
+    family = kind(f"flowweir_{name}", help, labels=[label] if label else [])
+    if isinstance(values, Mapping):
+        for key, value in values.items():
+            family.add_metric([key], value)
+    elif values is not None:
+        family.add_metric([], values)
+    return family  # type: ignore[no-any-return]
+
+
+def counter(name: str, help: str, values: float | Mapping[str, float], label: str = "") -> Metric:
+    return _family(CounterMetricFamily, name, help, values, label)
+
+
+def gauge(name: str, help: str, values: float | Mapping[str, float] | None, label: str = "") -> Metric:
+    return _family(GaugeMetricFamily, name, help, values, label)
+
+
+class DaemonCollector(Collector):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status
+        families = list(self._source())
+        # Totals would seem to fall and rise again while the journal is replayed.
+        if status.recovered:
+            with status.lock:
+                engine = status.pipeline.engine
+                families += [*self._flows(), *self._findings(), *self._model()]
+                window = engine.drift.flows()
+            families.append(gauge("drift_window_flows", "Flows in the drift window.", window.height))
+            for reference, drift in measure_drift(
+                window, engine.bundle, engine.settings.drift_min_flows
+            ).items():
+                name, rows = _DRIFT_NAMES[reference]
+                families += [
+                    gauge(
+                        f"{name}_ks",
+                        f"KS statistic of the latest flows against {rows}.",
+                        drift.by_feature,
+                        "feature",
+                    ),
+                    gauge(
+                        f"{name}_ks_mean", f"Mean KS of the four common features against {rows}.", drift.mean
+                    ),
+                ]
+        return (family for family in families if family.samples)
+
+    def _source(self) -> Iterator[Metric]:
+        source = self._status.source
+        yield gauge("source_up", "1 while the broker answers.", source.is_up)
+        yield gauge("source_lag_messages", "Messages in the topic that are not read yet.", source.lag)
+        yield counter(
+            "source_deleted", "Messages that the broker deleted before they were read.", source.deleted
+        )
+        yield counter("commit_failures", "Offset commits that Kafka refused.", source.failed_commits)
+        yield gauge(
+            "last_record_timestamp_seconds", "When the last message was read.", self._status.last_record
+        )
+
+    def _flows(self) -> Iterator[Metric]:
+        pipeline = self._status.pipeline
+        engine, timeline = pipeline.engine, pipeline.engine.timeline
+        yield counter("flows", "Flows scored.", engine.flows)
+        yield counter(
+            "rejected",
+            "Records sent to the dead-letter output.",
+            {r: pipeline.rejected[r] for r in REJECTION_REASONS},
+            "reason",
+        )
+        yield counter(
+            "skipped", "Sensor records that are not flows.", {"not_a_flow": 0, **pipeline.skipped}, "reason"
+        )
+        yield gauge(
+            "flow_clock_timestamp_seconds",
+            "The flow clock.",
+            None if timeline.clock == NO_TIME else timeline.clock / SECOND,
+        )
+        yield counter(
+            "time_outliers", "Flows that ended over an hour away from the flow clock.", timeline.outliers
+        )
+        yield counter("time_jumps", "Times that the flow clock began a new epoch.", timeline.epoch)
+        yield gauge("state_entries", "Entries in each table of state.", engine.sizes, "table")
+        yield counter("evictions", "Live entries dropped from a full table.", engine.evictions, "table")
+
+    def _findings(self) -> Iterator[Metric]:
+        engine = self._status.pipeline.engine
+        correlator = engine.correlator
+        yield counter("alerts", "Alerts raised.", engine.alerts, "detector")
+        yield counter(
+            "uncorrelated_alerts",
+            "Alerts whose flow lacks what pairing needs.",
+            correlator.uncorrelated,
+            "reason",
+        )
+        yield counter(
+            "incidents",
+            "Incidents reported at a severity for the first time.",
+            correlator.incidents.reached,
+            "severity",
+        )
+        yield gauge(
+            "open_incidents",
+            "Incidents that are open now.",
+            correlator.incidents.open_by_severity(),
+            "severity",
+        )
+
+    def _model(self) -> Iterator[Metric]:
+        engine = self._status.pipeline.engine
+        bundle = engine.bundle
+        rolling: Confusion = engine.outcomes.rolling
+        yield counter(
+            "labelled_flows", "Labelled flows by the model's outcome.", vars(engine.outcomes.total), "outcome"
+        )
+        yield gauge(
+            "window_labelled_flows", "Labelled flows in the rolling window.", vars(rolling), "outcome"
+        )
+        yield gauge("false_alarm_rate", "FP / (FP + TN) over the latest labelled flows.", rolling.far)
+        yield gauge("recall", "TP / (TP + FN) over the latest labelled flows.", rolling.recall)
+        yield gauge("threshold", "The score at which a flow alerts.", bundle.threshold)
+        identity = {"name": bundle.name, "id": bundle.id, "learner": bundle.learner, "version": __version__}
+        info = GaugeMetricFamily(
+            "flowweir_model_info", "The running model and program.", labels=list(identity)
+        )
+        info.add_metric(list(identity.values()), 1)
+        yield info
+
+
+def registry_for(status: Status) -> CollectorRegistry:
+    disable_created_metrics()
+    registry = CollectorRegistry()
+    registry.register(DaemonCollector(status))
+    registry.register(status.latency)
+    ProcessCollector(registry=registry)
+    return registry

@@ -1,0 +1,66 @@
+"""After a restart: load the snapshot, and run the journal's steps again with the outputs muted."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from flowweir.daemon.pipeline import Pipeline
+from flowweir.daemon.source import KafkaSource, Ranges, Read
+from flowweir.daemon.store import Store
+from flowweir.logs import log
+
+_FETCH_MESSAGES = 100_000
+
+Entry = dict[str, Any]
+
+
+def journal_entry(ranges: Ranges, unread: set[int], idle: bool) -> Entry:
+    return {
+        "read": [[partition, *bounds] for partition, bounds in ranges.items()],
+        "unread": sorted(unread),
+        "idle": idle,
+    }
+
+
+def recover(store: Store, source: KafkaSource, keep_waiting: Callable[[float], None]) -> Pipeline | None:
+    """The pipeline as it stood at the last committed step, or None for a new store."""
+    if not (parts := store.snapshot()):
+        return None
+    pipeline = Pipeline.as_saved(parts)
+    journal = store.journal()
+    missing = 0
+    for entries, span in _spans(journal):
+        fetched = source.fetch(pipeline.topic, span, keep_waiting) if span else Read()
+        for entry in entries:
+            ranges = _ranges(entry)
+            read = fetched.within(ranges)
+            found = read.ranges()
+            missing += sum(found.get(p, (after,))[0] - first for p, (first, after) in ranges.items())
+            for _ in pipeline.step(read, entry["unread"], entry["idle"]):
+                keep_waiting(0)
+    if journal:
+        log.info("recovered from an unclean stop: ran %d journalled steps again", len(journal))
+    if missing:
+        source.deleted += missing
+        log.warning(
+            "Kafka has deleted %d journalled records; open incidents and totals may now count less", missing
+        )
+    return pipeline
+
+
+def _ranges(entry: Entry) -> Ranges:
+    return {partition: (first, after) for partition, first, after in entry["read"]}
+
+
+def _spans(journal: list[Entry]) -> Iterator[tuple[list[Entry], Ranges]]:
+    """Runs of steps whose messages are fetched together."""
+    entries: list[Entry] = []
+    span: Ranges = {}
+    for entry in journal:
+        ranges = _ranges(entry)
+        went_back = any(first < span.get(p, (0, 0))[1] for p, (first, _) in ranges.items())
+        if went_back or sum(after - first for first, after in span.values()) > _FETCH_MESSAGES:
+            yield entries, span
+            entries, span = [], {}
+        entries.append(entry)
+        span |= {p: (span.get(p, (first,))[0], after) for p, (first, after) in ranges.items()}
+    yield entries, span

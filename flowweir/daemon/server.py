@@ -1,0 +1,96 @@
+"""`/metrics`, `/healthz` and `/readyz`."""
+
+import socket
+import sys
+import threading
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import TCPServer
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
+
+from flowweir.daemon.metrics import registry_for
+from flowweir.daemon.status import Status
+from flowweir.errors import FlowweirError
+
+MAX_CONNECTIONS = 64
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self, listen: str, status: Status) -> None:
+        host, _, port = listen.rpartition(":")
+        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self.status = status
+        self.registry = registry_for(status)
+        self._places = threading.Semaphore(MAX_CONNECTIONS)
+        try:
+            super().__init__((host.strip("[]"), int(port)), _Handler)
+        except OSError as error:
+            raise FlowweirError(
+                f"cannot listen on {listen}: {error.strerror}; choose another with --listen"
+            ) from error
+        self.url = f"http://{host}:{self.server_address[1]}"
+
+    def server_bind(self) -> None:
+        TCPServer.server_bind(self)  # HTTPServer's own would look the address up in DNS.
+
+    def start(self) -> None:
+        threading.Thread(target=self.serve_forever, args=[0.1], name="http", daemon=True).start()
+
+    def stop(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self._places.acquire(blocking=False)
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        try:
+            super().process_request_thread(request, client_address)
+        finally:
+            self._places.release()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+    timeout = 10
+
+    def do_GET(self) -> None:
+        status = self.server.status
+        match self.path.partition("?")[0]:
+            case "/metrics":
+                self._reply(HTTPStatus.OK, generate_latest(self.server.registry), CONTENT_TYPE_PLAIN_0_0_4)
+            case "/healthz":
+                self._check(status.is_alive, "the main loop is stuck")
+            case "/readyz":
+                self._check(status.is_ready, "the broker does not answer" if status.recovered else "starting")
+            case _:
+                self._reply(HTTPStatus.NOT_FOUND, b"flowweir serves /metrics, /healthz and /readyz\n")
+
+    do_HEAD = do_GET
+
+    def _check(self, passes: bool, otherwise: str) -> None:
+        self._reply(
+            *(
+                (HTTPStatus.OK, b"ok\n")
+                if passes
+                else (HTTPStatus.SERVICE_UNAVAILABLE, f"{otherwise}\n".encode())
+            )
+        )
+
+    def _reply(self, code: HTTPStatus, body: bytes, content_type: str = "text/plain; charset=utf-8") -> None:
+        self.send_response(code)
+        self.send_header("Content-Type", content_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

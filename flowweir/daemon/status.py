@@ -1,0 +1,42 @@
+"""What the daemon shares with the threads that serve HTTP."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+
+from prometheus_client import Histogram
+
+from flowweir.daemon.pipeline import Pipeline
+from flowweir.daemon.source import KafkaSource
+
+_STUCK_SECONDS = 120
+
+
+def _latency_histogram() -> Histogram:
+    return Histogram(
+        "flowweir_latency_seconds",
+        "From the Kafka time stamp of each step's first message to the step's commit.",
+        buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600),
+        registry=None,
+    )
+
+
+@dataclass
+class Status:
+    source: KafkaSource
+    pipeline: Pipeline
+    # Held while the pipeline changes.
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    latency: Histogram = field(default_factory=_latency_histogram)
+    recovered: bool = False
+    is_idle: bool = False
+    last_record: float | None = None
+    heartbeat: float = field(default_factory=time.monotonic)
+
+    @property
+    def is_alive(self) -> bool:
+        return time.monotonic() - self.heartbeat < _STUCK_SECONDS
+
+    @property
+    def is_ready(self) -> bool:
+        return self.recovered and self.source.is_up

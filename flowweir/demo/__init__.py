@@ -1,0 +1,1 @@
+"""A first run with nothing else installed: synthetic traffic through an embedded broker."""
