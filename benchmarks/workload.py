@@ -1,0 +1,57 @@
+"""Synthetic Zeek JSON and a bundle for the speed benchmarks."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from confluent_kafka import Producer
+
+from flowweir.demo.story import as_flows
+from flowweir.demo.traffic import Traffic, in_order
+from flowweir.model.bundle import Bundle
+from flowweir.training.fit import fit
+
+HOSTS = 5000
+FLOWS_A_SECOND = 2000  # Of flow time.
+
+
+def records(flows: int, seed: int = 7) -> list[bytes]:
+    """Unlabelled, as a sensor writes them."""
+    table = in_order(Traffic(seed, hosts=HOSTS).benign(flows, 0, flows / FLOWS_A_SECOND))
+    table = table.drop("label", "detailedlabel").with_columns(local_orig=True, local_resp=False)
+    return table.write_ndjson().encode().splitlines()
+
+
+@dataclass(frozen=True)
+class Models:
+    booster: bytes  # The same trees in XGBoost's own format, for the bare loop.
+    some_alerts: Bundle
+    all_alerts: Bundle
+
+
+def models() -> Models:
+    """100 trees of depth 6, fitted to random labels so that the trees are full and alerts hit every host."""
+    flows = as_flows(Traffic(1, hosts=HOSTS).benign(50_000, 0, 60))
+    flows = flows.with_columns(
+        label=pl.Series(np.random.default_rng(1).integers(0, 2, flows.height), dtype=pl.Int8)
+    )
+    fitted = fit(flows, "benchmark")
+    threshold = float(np.quantile(fitted.bundle.score(as_flows(Traffic(2).benign(50_000, 0, 60))), 0.99))
+    booster = bytes(fitted.pipeline[-1].get_booster().save_raw("ubj"))
+    return Models(booster, replace(fitted.bundle, threshold=threshold), replace(fitted.bundle, threshold=0.0))
+
+
+def fill(address: str, topic: str, partitions: int, lines: list[bytes]) -> None:
+    """Round robin, so that the daemon has to merge every partition, and uncompressed."""
+    producer = Producer(
+        {
+            "bootstrap.servers": address,
+            "linger.ms": 1000,
+            "queue.buffering.max.messages": 0,
+            "batch.size": 250_000,
+        }
+    )
+    producer.list_topics(topic)
+    for at, line in enumerate(lines):
+        producer.produce(topic, line, partition=at % partitions)
+    producer.flush()
