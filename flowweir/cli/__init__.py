@@ -10,7 +10,11 @@ import typer
 from flowweir import __version__
 from flowweir.errors import FlowweirError, printable
 
-_EXTRAS = {"sklearn": "train", "xgboost": "train"}
+_EXTRAS = {
+    **dict.fromkeys(("sklearn", "xgboost", "lightgbm", "catboost", "imblearn"), "train"),
+    **dict.fromkeys(("scipy", "pandas", "joblib", "matplotlib"), "train"),
+    "nfstream": "capture",
+}
 
 app = typer.Typer(
     no_args_is_help=True,
