@@ -49,9 +49,7 @@ def cic_row(time="14/11/2023 01:13:20", duration=2_000_000, rate=600, label="BEN
 
 
 # A header and a row for each format, named after it.
-SAMPLES = {
-    path.stem: path.read_text().splitlines() for path in Path(__file__).with_name("samples").glob("*.txt")
-}
+SAMPLES = {p.stem: p.read_text().splitlines() for p in Path(__file__).with_name("samples").glob("*.txt")}
 SAVED = {
     "clean": lambda header, row: f"{header}\n{row}\n",
     "windows": lambda header, row: f"\ufeff{header}\r\n{row}\r\n",
