@@ -48,8 +48,10 @@ def cic_row(time="14/11/2023 01:13:20", duration=2_000_000, rate=600, label="BEN
     return f"x,{A},40000,{B},80,6,{time},{duration},6,4,760,440,{rate},120,80,{label}"
 
 
-# A header and a row for each format, named after it.
-SAMPLES = {p.stem: p.read_text().splitlines() for p in Path(__file__).with_name("samples").glob("*.txt")}
+SAMPLE_FOLDER = Path(__file__).with_name("samples")
+# NAME.txt is a header and rows, NAME.jsonl is JSON records, and NAME.json overrides parts of EXPECTED.
+SAMPLES = {p.stem: p.read_text().splitlines() for p in SAMPLE_FOLDER.glob("*.txt")}
+JSON_SAMPLES = {p.stem: p.read_text().splitlines() for p in SAMPLE_FOLDER.glob("*.jsonl")}
 SAVED = {
     "clean": lambda header, row: f"{header}\n{row}\n",
     "windows": lambda header, row: f"\ufeff{header}\r\n{row}\r\n",
@@ -58,6 +60,17 @@ SAVED = {
     "semicolons": lambda header, row: f"{header}\n{row}\n".replace(",", ";").replace("\t", ";"),
     "upper case": lambda header, row: f"{header}\n{row}\n".upper().replace("#FIELDS", "#fields"),
 }
+SAVED_JSON = {
+    "clean": lambda records: "\n".join(records) + "\n",
+    "windows": lambda records: "\ufeff" + "\r\n\r\n".join(records),
+}
+
+
+def expected_flow(name):
+    path = SAMPLE_FOLDER / f"{name}.json"
+    overrides = json.loads(path.read_text()) if path.exists() else {}
+    times = {key: datetime.fromisoformat(overrides[key]) for key in ("start", "end") if overrides.get(key)}
+    return EXPECTED | overrides | times
 
 
 @pytest.fixture
@@ -76,13 +89,28 @@ def messages(*values):
     ).batch
 
 
-@pytest.mark.parametrize("saved", SAVED)
-@pytest.mark.parametrize("name", FORMATS)
-def test_every_format_gives_the_same_flow_however_it_is_saved(read, name, saved):
-    flows = read(SAVED[saved](*SAMPLES[name]))
+def assert_gives_the_sample_flow(read, name, content):
+    flows, expected = read(content), expected_flow(name)
     assert flows.schema == SCHEMA
-    assert flows.select(list(EXPECTED)).to_dicts() == [EXPECTED]
+    assert flows.select(list(expected)).to_dicts() == [expected]
     assert read(json_lines(flows)).equals(flows)
+
+
+def test_every_format_has_a_sample():
+    assert {*SAMPLES, *JSON_SAMPLES} == set(FORMATS)
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("name", sorted(SAMPLES))
+def test_every_table_gives_the_same_flow_however_it_is_saved(read, name, saved):
+    header, *rows = SAMPLES[name]
+    assert_gives_the_sample_flow(read, name, SAVED[saved](header, "\n".join(rows)))
+
+
+@pytest.mark.parametrize("saved", SAVED_JSON)
+@pytest.mark.parametrize("name", sorted(JSON_SAMPLES))
+def test_every_json_format_gives_the_same_flow_however_it_is_saved(read, name, saved):
+    assert_gives_the_sample_flow(read, name, SAVED_JSON[saved](JSON_SAMPLES[name]))
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zstd.compress])
