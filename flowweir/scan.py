@@ -116,7 +116,8 @@ def _summary(engine: Engine, tally: Tally, incidents: list[Event], lacking: set[
     drift = measure_drift(engine.drift.flows(), engine.bundle, engine.settings.drift_min_flows)
     rates = {"far": confusion.far, "recall": confusion.recall}
     return {
-        "flows": engine.flows,
+        "flows": tally.flows,
+        "sensor_alerts": tally.alerts,
         "rejected": tally.rejected.total(),
         "skipped": tally.skipped.total(),
         "alerts": engine.alerts.total(),

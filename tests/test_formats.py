@@ -17,7 +17,7 @@ from flowweir.flows.formats import FORMATS
 from flowweir.flows.formats.datasets.unsw import RAW_COLUMNS
 from flowweir.flows.layout import ReadOptions
 from flowweir.flows.messages import decode_messages
-from flowweir.flows.table import SCHEMA, concat, json_lines
+from flowweir.flows.table import OPTIONAL, SCHEMA, concat, json_lines
 from tests.records import A, B, conn, size_bundle, table
 
 START = datetime(2023, 11, 14, 13, 13, 20, tzinfo=UTC)
@@ -91,7 +91,7 @@ def messages(*values):
 
 def assert_gives_the_sample_flow(read, name, content):
     flows, expected = read(content), expected_flow(name)
-    assert flows.schema == SCHEMA
+    assert flows.drop(OPTIONAL, strict=False).schema == SCHEMA
     assert flows.select(list(expected)).to_dicts() == [expected]
     assert read(json_lines(flows)).equals(flows)
 

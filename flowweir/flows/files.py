@@ -19,7 +19,7 @@ from flowweir.errors import FlowweirError
 from flowweir.flows import delimited, json_records
 from flowweir.flows.layout import Layout, ReadOptions, recognise
 from flowweir.flows.normalise import normalise
-from flowweir.flows.table import Batch, concat
+from flowweir.flows.table import Batch, concat, count_alerts
 from flowweir.flows.times import TimeReader
 
 if sys.version_info >= (3, 14):
@@ -43,12 +43,13 @@ class Tally:
 
     on_rejection: Callable[[dict[str, Any]], object] = lambda letter: None
     flows: int = 0
+    alerts: int = 0  # Other sensors' alerts, which are rows of the table but not flows.
     rejected: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
 
     def require_flows(self, paths: Sequence[Path]) -> None:
-        if not self.flows:
+        if not self.flows and not self.alerts:
             other = f" ({self.skipped.total():,} records of other kinds)" if self.skipped else ""
             raise FlowweirError(f"no flows in {', '.join(map(str, paths))}{other}")
 
@@ -79,7 +80,8 @@ class FlowFile:
                     tally.examples.setdefault(rejection.reason, fault)
                     tally.on_rejection({"file": str(self.path), "line": line, **rejection.described()})
                 tally.skipped += batch.skipped
-                tally.flows += batch.flows.height
+                tally.alerts += (alerts := count_alerts(batch.flows))
+                tally.flows += batch.flows.height - alerts
                 flows += batch.flows.height
                 yield self._identified(batch.flows, rows)
                 rows += len(numbers)

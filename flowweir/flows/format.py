@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 import polars as pl
 
-Kind = Literal["number", "text", "time"]
+Kind = Literal["number", "whole", "text", "time"]
+NESTING = "\x1f"  # Joins the keys of nested JSON objects, since a key may itself hold a dot.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ def number(*spellings: str) -> Field:
     return Field("number", spellings)
 
 
+def whole(*spellings: str) -> Field:
+    """A port or a count, in which 1.390 can only mean 1390."""
+    return Field("whole", spellings)
+
+
 def text(*spellings: str) -> Field:
     return Field("text", spellings)
 
@@ -34,8 +41,9 @@ def snake(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")
 
 
+@lru_cache(maxsize=8192)
 def folded(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +63,12 @@ class Format:
     accepts: Callable[[Sequence[str]], bool] = lambda names: True
     # Recognises the same sensor's records that are not flows.
     skips: Callable[[Sequence[str]], bool] = lambda names: False
+    # The same, for records that differ from flows only in their values.
+    not_a_flow: pl.Expr | None = None
+    # Values that several columns share. They are computed first, and hide a field of the same name.
+    derived: Mapping[str, pl.Expr] = field(default_factory=dict)
+    # A dot in a field's usual spelling stands for a nested JSON object.
+    nested: bool = False
     # Column names for files that are published without a header, given their first row.
     headerless: Callable[[Sequence[str]], Sequence[str] | None] = lambda cells: None
     # Dates such as 04/07/2017 are day first, on a 12-hour clock that may lack AM and PM.
@@ -71,7 +85,8 @@ class Format:
         for name, spec in self.fields.items():
             for spelling in spec.spellings:
                 if folded(spelling) in written:
-                    found[name] = written[folded(spelling)]
+                    # A shipper's `@timestamp` must not hide the sensor's `timestamp`.
+                    found[name] = spelling if spelling in names else written[folded(spelling)]
                     break
         matches = all(name in found for name in self.required) and (
             not self.any_of or any(name in found for name in self.any_of)

@@ -3,14 +3,22 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import orjson
 import polars as pl
 
-from flowweir.flows.layout import Column, Layout, ReadOptions, recognise
+from flowweir.flows.format import NESTING
+from flowweir.flows.json_shapes import (
+    SHIPPED_LINE,
+    SHIPPER_MARK,
+    paths,
+    shape,
+    shipped_line,
+    value_at,
+    with_unseen_fields,
+)
+from flowweir.flows.layout import Layout, ReadOptions
 from flowweir.flows.normalise import normalise
 from flowweir.flows.table import Batch, Rejection
 from flowweir.flows.times import TimeReader
@@ -18,59 +26,100 @@ from flowweir.flows.times import TimeReader
 MAX_RECORD_BYTES = 1 << 20
 # Longer lines could nest deeply enough to exhaust the columnar parser's stack, so orjson vets them first.
 _MAX_UNVETTED_BYTES = 4096
+_MAX_PROBES = 8
 _NOT_FINITE = re.compile(rb"(:\s*)(?:-?Infinity|NaN)(?=\s*[,}])")
 _ROW = "\0row"
 
-Shape = tuple[Layout, str | None]  # A layout, and the key that wraps it, as in {"conn": {...}}.
-
 
 def decode(lines: Sequence[bytes], options: ReadOptions, times: TimeReader) -> Batch:
-    """Read all lines as the first one is laid out, then sort out one by one those that differ."""
+    """Read all lines as an early one is laid out, then sort out one by one those that differ."""
     parts: list[Batch] = []
     rest: Sequence[int] = range(len(lines))
-    if lines and options.own != "all" and max(map(len, lines)) <= _MAX_UNVETTED_BYTES:
-        record = _parse(lines[0])
-        shape = _shape(record, options) if isinstance(record, dict) else None
-        if isinstance(shape, tuple) and not shape[0].lacking:
-            rest = _read_alike(lines, shape, record, times, parts)
+    record, layout = _probe(lines, options)
+    if layout is None and record and shipped_line(record):
+        lines = _unwrapped(lines)
+        record, layout = _probe(lines, options)
+    if layout and not layout.lacking and options.own != "all":
+        rest = _read_alike(lines, layout, record, times, parts)
     if rest or not parts:
         parts += _read_mixed(lines, rest, options, times)
     return Batch.join(parts)
 
 
+def _probe(lines: Sequence[bytes], options: ReadOptions) -> tuple[Any, Layout | None]:
+    record = None
+    for line in lines[:_MAX_PROBES]:
+        if isinstance(parsed := _parse(line), dict):
+            record = parsed
+            if isinstance(layout := shape(record, options), Layout):
+                return record, layout
+    return record, None
+
+
+def _unwrapped(lines: Sequence[bytes]) -> Sequence[bytes]:
+    """Each shipper's event replaced by the JSON record that it carries."""
+    if (events := _sound_rows(lines, {SHIPPER_MARK: pl.String, SHIPPED_LINE: pl.String})) is None:
+        return lines
+    inner = pl.col(SHIPPED_LINE)
+    events = events.filter(pl.col(SHIPPER_MARK).is_not_null() & inner.str.contains(r"^\{[^\n]*$"))
+    records = list(lines)
+    for row, line in events.select(_ROW, inner.cast(pl.Binary)).iter_rows():
+        records[row] = line
+    return records
+
+
 def _read_alike(
-    lines: Sequence[bytes], shape: Shape, first: Any, times: TimeReader, parts: list[Batch]
+    lines: Sequence[bytes], seen: Layout, sample: Any, times: TimeReader, parts: list[Batch]
 ) -> Sequence[int]:
-    layout, wrapper = _with_unseen_fields(shape[0]), shape[1]
-    sample = first[wrapper] if wrapper else first
-    typed = {
-        column.written: pl.Float64
-        if column.kind != "text" and not isinstance(sample.get(column.written), str)
-        else pl.String
-        for column in layout.fields + layout.own
-    }
-    raw = _table(lines, typed, wrapper)
-    if raw is None:
+    layout = with_unseen_fields(seen)
+    typed: dict[str, Any] = {}
+    for column in layout.fields + layout.own:
+        value = value_at(sample, column.written)
+        is_text = column.kind == "text" or isinstance(value, str) or (column.kind == "time" and value is None)
+        typed[column.written] = pl.String if is_text else pl.Float64
+    if (raw := _sound_rows(lines, typed)) is None:
         return range(len(lines))
-    raw = raw.hstack([pl.int_range(raw.height, dtype=pl.UInt32, eager=True).alias(_ROW)])
     written = {column.name: column.written for column in layout.fields}
     signature = [written[name] for name in layout.format.required] + [c.written for c in layout.own]
-    signature += [c.written for c in shape[0].fields if c.name in layout.format.any_of][:1]
-    rest: list[int] = []
+    signature += [c.written for c in seen.fields if c.name in layout.format.any_of][:1]
     if any(raw.get_column(name).has_nulls() for name in signature):
-        alike = pl.all_horizontal(pl.col(signature).is_not_null())
-        raw, rest = raw.filter(alike), raw.filter(~alike).get_column(_ROW).to_list()
+        raw = raw.filter(pl.all_horizontal(pl.selectors.by_name(signature).is_not_null()))
     parts.append(normalise(raw, layout, times, lambda row: _text(lines[row])))
-    return rest
+    if raw.height == len(lines):
+        return []
+    return (~_numbered(len(lines)).is_in(raw.get_column(_ROW).implode())).arg_true().to_list()
+
+
+def _sound_rows(lines: Sequence[bytes], schema: dict[str, Any]) -> pl.DataFrame | None:
+    """The lines that the columnar parser can take, each with its index. One bad line fails it for all."""
+    # The parser would take a first line that starts like a compressed file for one.
+    is_safe = lines[0].startswith(b"{") and max(map(len, lines)) <= _MAX_UNVETTED_BYTES
+    if is_safe and (raw := _table(lines, schema)) is not None:
+        return raw.hstack([_numbered(raw.height)])
+    # Most broken records are cut short, which shows without parsing them.
+    rows = [
+        row
+        for row, line in enumerate(lines)
+        if line[-1:] == b"}" and line[:1] == b"{" and len(line) <= _MAX_UNVETTED_BYTES
+    ]
+    if not 0 < len(rows) < len(lines) or (raw := _table([lines[row] for row in rows], schema)) is None:
+        rows = [row for row in rows if _parse(lines[row]) is not None]
+        raw = _table([lines[row] for row in rows], schema) if rows else None
+    return None if raw is None else raw.hstack([pl.Series(_ROW, rows, pl.UInt32)])
+
+
+def _numbered(count: int) -> pl.Series:
+    return pl.int_range(count, dtype=pl.UInt32, eager=True).alias(_ROW)
 
 
 def _read_mixed(
     lines: Sequence[bytes], rows: Sequence[int], options: ReadOptions, times: TimeReader
 ) -> list[Batch]:
     odd = Batch()
-    groups: defaultdict[Shape, dict[int, bytes]] = defaultdict(dict)
-    # Hashing a layout is slow next to hashing a record's keys.
-    members: dict[tuple[str, ...], dict[int, bytes]] = {}
+    groups: defaultdict[Layout, dict[int, bytes]] = defaultdict(dict)
+    skipped: dict[int, bytes] = {}
+    # Finding a layout is slow next to hashing a record's keys.
+    members: dict[tuple[Any, ...], dict[int, bytes]] = {}
 
     def reject(row: int, reason: str, detail: str) -> None:
         odd.rejected.append(Rejection(row, reason, detail, _text(lines[row])))
@@ -80,30 +129,32 @@ def _read_mixed(
         if len(line) > MAX_RECORD_BYTES:
             reject(row, "too_long", f"the record is over {MAX_RECORD_BYTES:,} bytes")
             continue
-        record = _parse(line)
+        line, record = _record(line)
+        inner = shipped_line(record) if record else None
+        if inner is not None and inner.startswith("{"):
+            line, record = _record(inner.replace("\n", " ").encode())
         if record is None:
-            line = _NOT_FINITE.sub(rb"\1null", line)
-            record = _parse(line)
-        if not isinstance(record, dict):
             reject(row, *(("bad_json", "not a JSON object") if line.strip() else ("empty", "no content")))
-        elif len(record) > 1 and (group := members.get(tuple(record))) is not None:
+        elif (group := members.get(keys := _keys(record, line))) is not None:
             group[row] = line
-        elif (shape := _shape(record, options)) is None:
-            reject(row, "unknown_format", f"its keys fit none of {options.tried}")
-        elif isinstance(shape, str):
-            odd.skipped["not_a_flow"] += 1
-        elif shape[0].lacking:
-            reject(row, "missing_column", shape[0].refusal)
+        elif (layout := shape(record, options)) is None:
+            is_text = inner is not None and not inner.startswith("{")
+            why = "its message is not JSON; ship JSON logs" if is_text else None
+            reject(row, "unknown_format", why or f"its keys fit none of {options.tried}")
+        elif isinstance(layout, Layout) and layout.lacking:
+            reject(row, "missing_column", layout.refusal)
         else:
-            group = members[tuple(record)] = groups[_with_unseen_fields(shape[0]), shape[1]]
+            group = members[keys] = skipped if isinstance(layout, str) else groups[with_unseen_fields(layout)]
             group[row] = line
+    if skipped:
+        odd.skipped["not_a_flow"] = len(skipped)
 
     parts = [odd]
-    pending = [(shape, list(group.items())) for shape, group in groups.items()]
+    pending = [(layout, list(group.items())) for layout, group in groups.items()]
     while pending:
-        (layout, wrapper), items = pending.pop()
+        layout, items = pending.pop()
         as_text = dict.fromkeys((column.written for column in layout.fields + layout.own), pl.String)
-        raw = _table([line for _, line in items], as_text, wrapper)
+        raw = _table([line for _, line in items], as_text)
         if raw is not None:
             raw = raw.hstack([pl.Series(_ROW, [row for row, _ in items], pl.UInt32)])
             parts.append(normalise(raw, layout, times, lambda row: _text(lines[row])))
@@ -112,8 +163,19 @@ def _read_mixed(
         else:
             # The two parsers disagree on a record; halve until it stands alone.
             half = len(items) // 2
-            pending += [((layout, wrapper), items[:half]), ((layout, wrapper), items[half:])]
+            pending += [(layout, items[:half]), (layout, items[half:])]
     return parts
+
+
+def _keys(record: dict[str, Any], line: bytes) -> tuple[Any, ...]:
+    return tuple(record if line.count(b"{") == 1 else paths(record))
+
+
+def _record(line: bytes) -> tuple[bytes, dict[str, Any] | None]:
+    if (record := _parse(line)) is None:
+        line = _NOT_FINITE.sub(rb"\1null", line)
+        record = _parse(line)
+    return line, record if isinstance(record, dict) else None
 
 
 def _parse(line: bytes) -> Any:
@@ -123,35 +185,31 @@ def _parse(line: bytes) -> Any:
         return None
 
 
-def _shape(record: dict[str, Any], options: ReadOptions) -> Shape | str | None:
-    wrapper = None
-    if len(record) == 1 and isinstance(inner := next(iter(record.values())), dict):
-        wrapper, record = next(iter(record)), inner
-    layout = recognise(tuple(record), options)
-    return (layout, wrapper) if isinstance(layout, Layout) else layout
-
-
-@lru_cache(maxsize=1024)
-def _with_unseen_fields(layout: Layout) -> Layout:
-    """JSON writers leave unset fields out, so other records may have what this one lacks."""
-    seen = {column.name: column for column in layout.fields}
-    fields = (
-        seen.get(name) or Column(name, field.spellings[0], field.kind)
-        for name, field in layout.format.fields.items()
-    )
-    return replace(layout, fields=tuple(fields))
-
-
-def _table(lines: Sequence[bytes], schema: dict[str, Any], wrapper: str | None) -> pl.DataFrame | None:
+def _table(lines: Sequence[bytes], types: dict[str, Any]) -> pl.DataFrame | None:
+    """One column for each path in `types`."""
     try:
-        table = pl.read_ndjson(
-            b"\n".join(lines), schema=schema if wrapper is None else {wrapper: pl.Struct(schema)}
-        )
+        table = pl.read_ndjson(b"\n".join(lines), schema=_nested(types))
     except pl.exceptions.PolarsError:
         return None
     if table.height != len(lines):
         return None
-    return (table if wrapper is None else table.to_series().struct.unnest()).rechunk()
+    for _ in range(max(path.count(NESTING) for path in types)):
+        table = table.unnest(pl.selectors.struct(), separator=NESTING)
+    # A key that is an object here has no plain value.
+    hidden = [pl.lit(None, pl.String).alias(path) for path in types if path not in table]
+    return (table.with_columns(hidden) if hidden else table).rechunk()
+
+
+def _nested(types: dict[str, Any]) -> dict[str, Any]:
+    schema: dict[str, Any] = {}
+    inner: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+    for path, dtype in types.items():
+        key, is_nested, rest = path.partition(NESTING)
+        if is_nested:
+            inner[key][rest] = dtype
+        else:
+            schema[key] = dtype
+    return schema | {key: pl.Struct(_nested(paths)) for key, paths in inner.items()}
 
 
 def _text(line: bytes) -> str:

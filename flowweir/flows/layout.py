@@ -46,6 +46,7 @@ class Layout:
     fields: tuple[Column, ...]
     own: tuple[Column, ...]
     lacking: tuple[str, ...]
+    wrapper: str = ""  # The path of the JSON object that holds the record, as in {"conn": {...}}.
 
     @property
     def refusal(self) -> str:

@@ -1,5 +1,6 @@
 """From a source's columns to the flow table: parse, map, and check ranges, once for every format."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 
@@ -8,13 +9,19 @@ import polars as pl
 from flowweir.flows import addresses
 from flowweir.flows.format import Format, Kind
 from flowweir.flows.layout import Column, Layout
-from flowweir.flows.table import COUNTS, SCHEMA, SECOND, TIME, Batch, Rejection
+from flowweir.flows.table import COUNTS, OPTIONAL, SCHEMA, SECOND, TIME, Batch, Rejection
 from flowweir.flows.times import LAST_TIME, TimeReader, from_epoch, why_unreadable
 
 _MISSING = ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
-_DTYPES: dict[Kind, pl.DataType] = {"number": pl.Float64(), "text": pl.String(), "time": TIME}
+_DTYPES: dict[Kind, pl.DataType] = {
+    "number": pl.Float64(),
+    "whole": pl.Float64(),
+    "text": pl.String(),
+    "time": TIME,
+}
 _LONGEST_FLOW = 10 * 365 * 86400
 _MAX_TEXT = 256
+_SKIPPED = "not_a_flow"
 
 
 def normalise(
@@ -31,17 +38,17 @@ def normalise(
         fields[column.name] = values = _parse(written, column, times, layout.format, comma)
         if column.kind != "text" and values.null_count() > written.null_count():
             for at, value in _unread(written, values):
-                why = "is not a number"
+                reason, why = "bad_number", "is not a number"
                 if column.kind == "time":
-                    why = why_unreadable(value, layout.format.day_first)
-                faults.setdefault(at, (f"bad_{column.kind}", f"{column.written.strip()} {value!r} {why}"))
+                    reason, why = "bad_time", why_unreadable(value, layout.format.day_first)
+                faults.setdefault(at, (reason, f"{column.written.strip()} {value!r} {why}"))
 
-    lacking, mapped, checked = _plan(layout.format, tuple(fields))
+    *additions, mapped, checked = _plan(layout.format, tuple(fields))
+    query = pl.DataFrame({"row": rows, **fields}).lazy()
+    for columns in filter(None, additions):
+        query = query.with_columns(columns)
     flows = (
-        pl.DataFrame({"row": rows, **fields})
-        .lazy()
-        .with_columns(lacking)
-        .select("row", *mapped)
+        query.select("row", *mapped)
         .select("row", *checked)
         .collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
     )
@@ -53,16 +60,25 @@ def normalise(
                 faults.setdefault(at, ("bad_address", f"{name} {written[at]!r} is not an IP address"))
     if layout.own:
         flows = flows.hstack([_own(raw.get_column(c.written), c, comma) for c in layout.own])
-    if not faults:
-        return Batch(flows)
+    skipped: Counter[str] = Counter()
+    if layout.format.not_a_flow is not None:
+        unwanted = flows.drop_in_place(_SKIPPED)
+        faults = {at: fault for at, fault in faults.items() if not unwanted[at]}
+        skipped += Counter({_SKIPPED: int(unwanted.sum())})
+        flows = flows.filter(~unwanted) if skipped else flows
     rejected = [Rejection(rows[at], *faults[at], quote(rows[at])) for at in sorted(faults)]
-    return Batch(flows.filter(~pl.int_range(pl.len()).is_in(list(faults))), rejected)
+    if rejected:
+        flows = flows.filter(~pl.col("row").is_in([rejection.row for rejection in rejected]))
+    for name in OPTIONAL:
+        if name in flows and not flows.get_column(name).count():
+            flows.drop_in_place(name)
+    return Batch(flows, rejected, skipped)
 
 
 def _parse(written: pl.Series, column: Column, times: TimeReader, format: Format, comma: bool) -> pl.Series:
     if column.kind == "text":
         return _cleaned(written)
-    if column.kind == "number":
+    if column.kind != "time":
         return _numbers(written, comma)
     if isinstance(written.dtype, pl.Datetime):
         return (
@@ -118,20 +134,27 @@ def _within(value: pl.Expr, highest: float) -> pl.Expr:
 
 
 @cache
-def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], list[pl.Expr], list[pl.Expr]]:
+def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], ...]:
+    """Four steps: add the fields that are absent, then the derived ones, then map, then check."""
+    schema = dict(SCHEMA)
+    for name, dtype in OPTIONAL.items():
+        if name in format.columns:
+            sources = format.columns[name].meta.root_names()
+            if not sources or any(source in present or source in format.derived for source in sources):
+                schema[name] = dtype
     lacking = [
         pl.lit(None, _DTYPES[field.kind]).alias(name)
         for name, field in format.fields.items()
         if name not in present
     ]
-    given = {name: format.columns.get(name, pl.lit(None, dtype)) for name, dtype in SCHEMA.items()}
+    given = {name: format.columns.get(name, pl.lit(None, dtype)) for name, dtype in schema.items()}
     given["duration"] = _within(given["duration"], _LONGEST_FLOW)
     for name in ("start", "end"):
         given[name] = given[name].cast(pl.Int64)
 
     start, end, duration = pl.col("start"), pl.col("end"), pl.col("duration")
     span = (duration * SECOND).round().cast(pl.Int64).fill_null(0)
-    checked = {name: pl.col(name) for name in SCHEMA}
+    checked = {name: pl.col(name) for name in schema}
     if "end" in format.columns:
         checked["start"] = _within(start.fill_null(end - span), LAST_TIME)
         checked["end"] = _within(
@@ -142,11 +165,17 @@ def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], list
         checked["start"], checked["end"] = _within(start, LAST_TIME), _within(start + span, LAST_TIME)
     for name in COUNTS:
         checked[name] = _within(pl.col(name), 2.0**62)
-    for name in ("flow_id", "family"):
+    for name in {"flow_id", "family", "signature", "community_id"} & set(schema):
         checked[name] = pl.col(name).str.head(_MAX_TEXT)
+    if "priority" in schema:
+        checked["priority"] = pl.col("priority").clip(1, 3)
+    if format.not_a_flow is not None:
+        schema[_SKIPPED] = pl.Boolean()
+        given[_SKIPPED], checked[_SKIPPED] = format.not_a_flow.fill_null(False), pl.col(_SKIPPED)
     # A cast that is not strict turns a port or protocol outside its range into null.
     return (
         lacking,
-        [given[name].alias(name) for name in SCHEMA],
-        [checked[name].cast(dtype, strict=False).alias(name) for name, dtype in SCHEMA.items()],
+        [value.alias(name) for name, value in format.derived.items()],
+        [given[name].alias(name) for name in schema],
+        [checked[name].cast(dtype, strict=False).alias(name) for name, dtype in schema.items()],
     )

@@ -1,8 +1,14 @@
-"""IANA protocol numbers by the names that sensors write."""
+"""IANA protocol numbers by the names that sensors write, and what differs between protocols."""
 
 import polars as pl
 
-ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
+# Each request's type, and its reply's.
+ICMP_EXCHANGES = {
+    ICMP: {8: 0, 10: 9, 13: 14, 15: 16, 17: 18},
+    ICMPV6: {128: 129, 130: 131, 133: 134, 135: 136, 139: 140, 144: 145},
+}
+_ETHERNET_HEADER = 14
 
 # Position is the number. Alternative spellings, such as Argus's, follow a slash; "-" has no single name.
 _NAMES = """
@@ -28,3 +34,36 @@ def protocol_number(written: pl.Expr) -> pl.Expr:
     """A name or a number as a number; null for what is not an IP protocol."""
     by_name = written.str.to_lowercase().replace_strict(NUMBERS, default=None, return_dtype=pl.Float64)
     return by_name.fill_null(written.cast(pl.Float64, strict=False))
+
+
+def without_ethernet(frame_bytes: pl.Expr, packets: pl.Expr) -> pl.Expr:
+    return frame_bytes - _ETHERNET_HEADER * packets
+
+
+def icmp_counterpart(proto: pl.Expr, kind: pl.Expr) -> pl.Expr:
+    """The reply's type for a request's and the reverse; null for other messages and other protocols."""
+    types = {256 * number + a: b for number, pairs in ICMP_EXCHANGES.items() for a, b in pairs.items()}
+    types |= {256 * number + b: a for number, pairs in ICMP_EXCHANGES.items() for a, b in pairs.items()}
+    return _icmp_key(proto, kind).replace_strict(types, default=None, return_dtype=pl.Int64)
+
+
+def is_icmp_request(proto: pl.Expr, kind: pl.Expr) -> pl.Expr:
+    requests = [256 * number + request for number, pairs in ICMP_EXCHANGES.items() for request in pairs]
+    return _icmp_key(proto, kind).is_in(requests)
+
+
+def _icmp_key(proto: pl.Expr, kind: pl.Expr) -> pl.Expr:
+    return 256 * proto.cast(pl.UInt8, strict=False).cast(pl.Int64) + kind.cast(pl.UInt8, strict=False)
+
+
+def is_icmp(proto: pl.Expr) -> pl.Expr:
+    return (proto == ICMP) | (proto == ICMPV6)
+
+
+def ports(proto: pl.Expr, src: pl.Expr, dst: pl.Expr, kind: pl.Expr, code: pl.Expr) -> dict[str, pl.Expr]:
+    """ICMP has its type as the source port, and its counterpart or else its code as the other, as in Zeek."""
+    icmp_port = icmp_counterpart(proto, kind).fill_null(code)
+    return {
+        "src_port": pl.when(is_icmp(proto)).then(kind).otherwise(src),
+        "dst_port": pl.when(is_icmp(proto)).then(icmp_port).otherwise(dst),
+    }

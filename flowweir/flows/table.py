@@ -32,6 +32,11 @@ SCHEMA = pl.Schema(
         "family": pl.String(),
     }
 )
+# A table has these only when one of its rows does. A row with a `detector` is another sensor's alert.
+OPTIONAL = pl.Schema(
+    {"community_id": pl.String(), "detector": pl.String(), "signature": pl.String(), "priority": pl.Int8()}
+)
+SENSOR_DETECTORS = ("suricata", "zeek")
 COUNTS = ("bytes_fwd", "bytes_bwd", "packets_fwd", "packets_bwd")
 REJECTION_REASONS = (
     *("empty", "too_long", "bad_json", "bad_row", "unknown_format"),
@@ -78,6 +83,10 @@ def concat(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Stack flow tables, which may carry different formats' own columns."""
     same = all(table.width == tables[0].width and table.columns == tables[0].columns for table in tables)
     return pl.concat(tables, how="vertical" if same else "diagonal", rechunk=False)
+
+
+def count_alerts(table: pl.DataFrame) -> int:
+    return table.get_column("detector").count() if "detector" in table else 0
 
 
 def own_columns(flows: pl.DataFrame) -> list[str]:

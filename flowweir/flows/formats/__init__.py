@@ -1,7 +1,14 @@
 """One module per sensor or data set. Formats are tried in this order."""
 
-from flowweir.flows.formats import cicflowmeter, native, zeek
+from flowweir.flows.formats import argus, cicflowmeter, native, suricata, zeek, zeek_notice
 from flowweir.flows.formats.datasets import DATASETS
 
-SENSORS = (zeek.ZEEK, cicflowmeter.PYTHON_PORT, cicflowmeter.JAVA)
+SENSORS = (
+    zeek.ZEEK,
+    zeek_notice.ZEEK_NOTICE,
+    suricata.SURICATA,
+    argus.ARGUS,
+    cicflowmeter.PYTHON_PORT,
+    cicflowmeter.JAVA,
+)
 FORMATS = {format.name: format for format in (*SENSORS, *DATASETS, native.NATIVE)}

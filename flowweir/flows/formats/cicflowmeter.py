@@ -7,9 +7,8 @@ import polars as pl
 
 from flowweir.flows.format import Format, number, text, time
 from flowweir.flows.labels import family_of, label_of
-from flowweir.flows.protocols import TCP
+from flowweir.flows.protocols import TCP, without_ethernet
 
-_ETHERNET_HEADER = 14
 _written_label = pl.col("label")
 # The relabelled release counts attacks that carried no payload as benign.
 _label = pl.when(_written_label.str.contains("(?i)- attempted$")).then(0).otherwise(label_of(_written_label))
@@ -102,7 +101,6 @@ def _is_python_port(names: Sequence[str]) -> bool:
 # The port has written both seconds and microseconds under one header; its rate is always per second.
 _packets = pl.col("fwd_packets") + pl.col("bwd_packets")
 _in_microseconds = pl.col("duration") * pl.col("packet_rate") > 1000 * _packets
-_frame_bytes = pl.col("fwd_length") + pl.col("bwd_length")
 
 PYTHON_PORT = replace(
     JAVA,
@@ -114,8 +112,8 @@ PYTHON_PORT = replace(
     columns={
         **JAVA.columns,
         "duration": pl.col("duration") / pl.when(_in_microseconds).then(1e6).otherwise(1),
-        "bytes_fwd": pl.col("fwd_length") - _ETHERNET_HEADER * pl.col("fwd_packets"),
-        "bytes_bwd": pl.col("bwd_length") - _ETHERNET_HEADER * pl.col("bwd_packets"),
+        "bytes_fwd": without_ethernet(pl.col("fwd_length"), pl.col("fwd_packets")),
+        "bytes_bwd": without_ethernet(pl.col("bwd_length"), pl.col("bwd_packets")),
         "state": _state((_proto != TCP) | (_packets > 2)),
     },
 )

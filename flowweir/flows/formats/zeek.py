@@ -16,13 +16,13 @@ _STATES = {
     "REJ": "refused",
 }
 _label = label_of(pl.col("label"))
-_transport = protocol_number(pl.col("proto"))
 # Zeek calls both versions of ICMP "icmp".
 _is_icmpv6 = pl.col("proto").is_in(["icmp", "ICMP"]) & pl.col("orig_h").str.contains(":", literal=True)
+TRANSPORT = pl.when(_is_icmpv6).then(ICMPV6).otherwise(protocol_number(pl.col("proto")))
 
 
 def _is_other_log(names: Sequence[str]) -> bool:
-    marks = {"uid", "fuid", "uids", "_path", "host", "peer", "certificate.version", "note", "level"}
+    marks = {"uid", "fuid", "uids", "_path", "host", "peer", "certificate.version", "note", "level", "mac"}
     return "ts" in names and not marks.isdisjoint(names)
 
 
@@ -43,6 +43,7 @@ ZEEK = Format(
         "orig_ip_bytes": number("orig_ip_bytes"),
         "resp_pkts": number("resp_pkts"),
         "resp_ip_bytes": number("resp_ip_bytes"),
+        "community_id": text("community_id"),
         "label": text("label"),
         "detailed_label": text("detailedlabel"),
     },
@@ -58,7 +59,7 @@ ZEEK = Format(
         "src_port": pl.col("orig_p"),
         "dst_ip": pl.col("resp_h"),
         "dst_port": pl.col("resp_p"),
-        "proto": pl.col("ip_proto").fill_null(pl.when(_is_icmpv6).then(ICMPV6).otherwise(_transport)),
+        "proto": pl.col("ip_proto").fill_null(TRANSPORT),
         "bytes_fwd": pl.col("orig_ip_bytes"),
         "bytes_bwd": pl.col("resp_ip_bytes"),
         "packets_fwd": pl.col("orig_pkts"),
@@ -67,6 +68,7 @@ ZEEK = Format(
         .str.to_uppercase()
         .replace_strict(_STATES, default=None, return_dtype=STATE),
         "sampled": pl.lit(False),
+        "community_id": pl.col("community_id"),
         "label": _label,
         "family": family_of(pl.col("detailed_label"), _label),
     },
