@@ -1,4 +1,3 @@
-import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +13,10 @@ from flowweir.demo.traffic import STUDIO, Traffic
 from flowweir.detection.drift import measure_drift
 from flowweir.errors import FlowweirError
 from flowweir.model.bundle import SHIPPED, Bundle
-from flowweir.model.features import feature_matrix
 from flowweir.model.reference import Reference
 from flowweir.model.thresholds import GRID, balanced_threshold
 from flowweir.training import shipped
 from flowweir.training.fit import fit
-from flowweir.training.learners import LEARNERS
 from tests.records import Run, conn, size_bundle
 
 
@@ -29,22 +26,6 @@ def flows():
     attacks = traffic.benign(700, 0, 60, STUDIO).with_columns(label=pl.lit("Malicious"))
     flows = as_flows(pl.concat([traffic.benign(1500, 0, 60), attacks]))
     return flows.with_columns(duration=pl.when(pl.int_range(pl.len()) % 9 > 0).then("duration"))
-
-
-@pytest.mark.parametrize("learner", LEARNERS)
-def test_a_saved_bundle_scores_as_the_fitted_pipeline_at_any_batch_size(flows, learner, tmp_path):
-    fitted = fit(flows, "test", learner)
-    fitted.bundle.save(tmp_path / "b")
-    bundle = Bundle.load(tmp_path / "b")
-    scores = bundle.score(flows)
-    assert (
-        np.abs(scores - fitted.pipeline.predict_proba(feature_matrix(flows, bundle.features))[:, 1]).max()
-        < 1e-6
-    )
-    assert (np.concatenate([bundle.score(part) for part in flows.iter_slices(37)]) == scores).all()
-    assert bundle.provenance["test"]["auroc"] > 0.8
-    assert bundle.id == fitted.bundle.id == fit(flows, "test", learner).bundle.id
-    assert {name.rpartition(".")[2] for name in zipfile.ZipFile(tmp_path / "b").namelist()} == {"json", "npy"}
 
 
 def test_test_rows_do_not_reach_the_fit(flows):

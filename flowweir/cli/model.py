@@ -45,6 +45,7 @@ def _contents(bundle: "Bundle") -> dict[str, Any]:
         "learner": bundle.learner,
         "threshold": bundle.threshold,
         "threshold_rule": bundle.threshold_rule,
+        "attack_families": list(bundle.attack_families),
         "feature_set": bundle.feature_set,
         "features": [
             {"name": name, "unit": unit(name), "median": median, "mean": mean, "scale": scale}
@@ -64,6 +65,8 @@ def describe(bundle: "Bundle") -> None:
         ("Threshold", f"{bundle.threshold:.4g}, {bundle.threshold_rule}"),
         ("Drift", f"against these rows: {', '.join(bundle.references)}"),
     ]
+    if bundle.attack_families:
+        overview.append(("Families", ", ".join(bundle.attack_families)))
     if seen := contents.get("test_rows_seen_in_training"):
         share = seen / contents["test"]["rows"]
         overview.append(

@@ -19,7 +19,10 @@ class FeatureSet(StrEnum):
 def train(
     files: options.Files,
     out: Annotated[Path, Option(metavar="BUNDLE", help="The bundle to write.")],
-    learner: Annotated[str, Option(metavar="NAME", help="xgboost or logistic.")] = "xgboost",
+    learner: Annotated[
+        str,
+        Option(metavar="NAME", help="xgboost, lightgbm, catboost, random_forest, mlp, logistic or stack."),
+    ] = "xgboost",
     features: Annotated[
         FeatureSet,
         Option(
@@ -29,6 +32,9 @@ def train(
     seed: Annotated[
         int, Option(metavar="N", min=0, max=2**31 - 1, help="Seeds the split and the learner.")
     ] = 42,
+    multiclass: Annotated[
+        bool, Option("--multiclass", help="Learn the attack families, and name them in alerts.")
+    ] = False,
     format: options.Format = None,
 ) -> None:
     """Fit a model on labelled flows, choose its threshold, and freeze both in a bundle."""
@@ -38,13 +44,14 @@ def train(
     from flowweir.training.fit import fit
     from flowweir.training.learners import learner as find_learner
 
+    learner = learner.replace("-", "_")
     find_learner(learner)
     if out.is_dir() or out.resolve() in {file.resolve() for file in files}:
         raise FlowweirError(f"--out {out} is a folder or an input; name a new file, such as site.bundle")
     tally = Tally()
     labelled = read_labelled(files, ReadOptions(format, "all" if features == "dataset" else ()), tally)
     display.warn(tally.notes())
-    bundle = fit(labelled.flows, out.stem, learner, features.value, seed).bundle
+    bundle = fit(labelled.flows, out.stem, learner, features.value, seed, multiclass=multiclass).bundle
     bundle = replace(bundle, provenance={**bundle.provenance, "files": labelled.files})
     bundle.save(out)
     describe(bundle)

@@ -13,7 +13,7 @@ from flowweir import archive
 from flowweir.arrays import Floats
 from flowweir.errors import FlowweirError
 from flowweir.model import features as feature_sets
-from flowweir.model.predictors import PREDICTORS, Predictor
+from flowweir.model.predictors import Predictor, as_data, from_data
 from flowweir.model.reference import Reference
 from flowweir.staging import staged
 
@@ -43,6 +43,8 @@ class Bundle:
     references: dict[str, References] = field(default_factory=dict)
     # The training files, settings and measured figures.
     provenance: dict[str, Any] = field(default_factory=dict)
+    # A multiclass model's classes after the first, which is benign. A binary model has none.
+    attack_families: tuple[str, ...] = ()
 
     @property
     def own_columns(self) -> tuple[str, ...]:
@@ -54,10 +56,21 @@ class Bundle:
         return matrix
 
     def score(self, flows: pl.DataFrame) -> Floats:
+        """The probability that each flow is not benign."""
+        return self.predictor.predict(self._scaled(flows))
+
+    def families(self, flows: pl.DataFrame) -> pl.Series | None:
+        """Each flow's most likely attack family, whatever its score. None for a binary model."""
+        if not self.attack_families:
+            return None
+        likeliest = self.predictor.probabilities(self._scaled(flows))[:, 1:].argmax(axis=1)
+        return pl.Series("family", self.attack_families, pl.String).gather(likeliest)
+
+    def _scaled(self, flows: pl.DataFrame) -> Floats:
         matrix = self.imputed(flows)
         matrix -= self.means
         matrix /= self.scales
-        return self.predictor.predict(matrix.clip(-1e30, 1e30, out=matrix))
+        return matrix.clip(-1e30, 1e30, out=matrix)
 
     def samples(self, flows: pl.DataFrame) -> dict[str, Floats]:
         """What drift compares: each feature after imputation, as in the transfer paper, and the score."""
@@ -77,7 +90,7 @@ class Bundle:
             "format_version": FORMAT_VERSION,
             **_fields(self),
             "units": [feature_sets.unit(name) for name in self.features],
-            "predictor": {"kind": self.predictor.kind, **_fields(self.predictor)},
+            "predictor": as_data(self.predictor),
             "references": {
                 name: {feature: _fields(reference) for feature, reference in references.items()}
                 for name, references in self.references.items()
@@ -112,7 +125,8 @@ class Bundle:
                 raise FlowweirError(f"{origin} is in bundle format {version}; upgrade flowweir to read it")
             del data["units"]
             data["features"] = tuple(data["features"])
-            data["predictor"] = PREDICTORS[data["predictor"].pop("kind")](**data["predictor"])
+            data["attack_families"] = tuple(map(str, data.get("attack_families", ())))
+            data["predictor"] = from_data(data["predictor"])
             data["references"] = {
                 name: {feature: Reference(**arrays) for feature, arrays in references.items()}
                 for name, references in data["references"].items()
@@ -133,6 +147,8 @@ class Bundle:
         if not (self.scales > 0).all() or not 0 <= self.threshold <= 1:
             raise ValueError("a scale or the threshold is out of range")
         self.predictor.check(len(self.features))
+        if self.predictor.class_count(len(self.features)) != 1 + max(len(self.attack_families), 1):
+            raise ValueError("its classes do not fit its model")
         for name in ("training", "benign"):
             for feature in (*self.features, SCORE):
                 self.references[name][feature].check()

@@ -2,38 +2,26 @@
 
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.impute import SimpleImputer
-from sklearn.metrics import average_precision_score
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from flowweir import __version__
-from flowweir.arrays import Array, Floats
+from flowweir.arrays import Array
 from flowweir.errors import FlowweirError
-from flowweir.flows.table import own_columns
-from flowweir.model import features as feature_sets
 from flowweir.model import thresholds
 from flowweir.model.bundle import Bundle
+from flowweir.model.features import feature_matrix
+from flowweir.training import learners
+from flowweir.training.classes import ATTACK, BINARY, MULTICLASS, class_order, numbered
+from flowweir.training.columns import usable_features
 from flowweir.training.evaluation import evaluate
-from flowweir.training.learners import learner as find_learner
-from flowweir.training.splits import Split, stratified_split
+from flowweir.training.selection import Choice, choose
+from flowweir.training.splits import Split, require_both_classes, stratified_split, tolerating_rare_classes
 
-MIN_ROWS_PER_CLASS = 10
-MAX_CATEGORIES = 16
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The candidate that did best on the validation rows."""
-
-    pipeline: Pipeline
-    settings: dict[str, Any]
-    threshold: float
+MIN_ROWS_PER_FAMILY = 10
 
 
 @dataclass(frozen=True)
@@ -50,34 +38,26 @@ def fit(
     feature_set: str = "flow",
     seed: int = 42,
     groups: Array | None = None,
+    multiclass: bool = False,
 ) -> Fitted:
     """With `groups`, each class of each group weighs the same, in fitting and in the figures."""
     labels = flows.get_column("label").to_numpy()
-    attacks = int(labels.sum())
-    if min(attacks, len(labels) - attacks) < MIN_ROWS_PER_CLASS:
-        raise FlowweirError(
-            f"training needs at least {MIN_ROWS_PER_CLASS} benign and {MIN_ROWS_PER_CLASS} attack flows; "
-            f"these files have {len(labels) - attacks:,} labelled benign and {attacks:,} labelled as attacks"
-        )
-    split = stratified_split(labels if groups is None else groups * 2 + labels, seed)
-    weights = None if groups is None else compute_sample_weight("balanced", groups * 2 + labels)
+    require_both_classes(labels)
+    strata = labels if groups is None else groups * 2 + labels
+    split = stratified_split(strata, seed)
+    weights = None if groups is None else compute_sample_weight("balanced", strata)
     training = flows[split.train]
-    features = _usable_features(training, feature_set)
-    matrix = feature_sets.feature_matrix(flows, features)
-    choice = choose(matrix, labels, split, learner, seed, weights)
-    imputer, scaler, classifier = (step for _, step in choice.pipeline.steps)
-    bundle = Bundle(
-        name=name,
-        learner=learner,
-        feature_set=feature_set,
-        features=features,
-        medians=imputer.statistics_,
-        means=scaler.mean_,
-        scales=scaler.scale_,
-        predictor=find_learner(learner).freeze(classifier),
-        threshold=choice.threshold,
-        threshold_rule=thresholds.BALANCED,
-    ).with_references(training=training, benign=training.filter(pl.col("label") == 0))
+    features = usable_features(training, feature_set)
+    matrix = feature_matrix(flows, features)
+    if (np.nan_to_num(matrix[split.train]) == np.nan_to_num(matrix[split.train[0]])).all():
+        raise FlowweirError("every training flow has the same features, so there is nothing to learn")
+    names = _families(flows, training) if multiclass else flows.select(BINARY).to_series()
+    order = class_order(names.gather(split.train))
+    classes = np.abs(numbered(names, order))  # Outside the training rows only attack or benign matters.
+    with tolerating_rare_classes():
+        choice = choose(matrix, classes, split, learners.candidates(learner, seed), weights)
+    bundle = freeze(choice, name, learner, feature_set, features)
+    bundle = with_drift_references(replace(bundle, attack_families=order[1:] if multiclass else ()), training)
 
     def figures(rows: Array) -> dict[str, float | None]:
         part = None if weights is None else weights[rows]
@@ -99,50 +79,34 @@ def fit(
     return Fitted(replace(bundle, provenance=provenance), choice.pipeline, split)
 
 
-def choose(
-    matrix: Floats, labels: Array, split: Split, learner: str, seed: int, weights: Floats | None = None
-) -> Choice:
-    """The transfer paper's selection: balanced accuracy, then F1, FAR and AUPR."""
-    steps = [
-        ("impute", SimpleImputer(strategy="median", keep_empty_features=True)),
-        ("scale", StandardScaler()),
-    ]
-    preprocessing = Pipeline(steps)
-    training = preprocessing.fit_transform(matrix[split.train])
-    validation = preprocessing.transform(matrix[split.validation])
-    truth = labels[split.validation]
-    if weights is None:
-        fit_weights, check_weights = compute_sample_weight("balanced", labels[split.train]), None
-    else:
-        fit_weights, check_weights = weights[split.train], weights[split.validation]
-    ranked = []
-    for settings, classifier in find_learner(learner).candidates(seed):
-        classifier.fit(training, labels[split.train], sample_weight=fit_weights)
-        scores = classifier.predict_proba(validation)[:, 1]
-        threshold, confusion = thresholds.balanced_threshold(truth, scores, check_weights)
-        merit = (
-            *thresholds.merit(confusion),
-            average_precision_score(truth, scores, sample_weight=check_weights),
+def freeze(choice: Choice, name: str, learner: str, feature_set: str, features: tuple[str, ...]) -> Bundle:
+    imputer, scaler, classifier = (step for _, step in choice.pipeline.steps)
+    return Bundle(
+        name=name,
+        learner=learner,
+        feature_set=feature_set,
+        features=features,
+        medians=imputer.statistics_,
+        means=scaler.mean_,
+        scales=scaler.scale_,
+        predictor=learners.learner(learner).freeze(classifier),
+        threshold=choice.threshold,
+        threshold_rule=thresholds.BALANCED,
+    )
+
+
+def with_drift_references(bundle: Bundle, training: pl.DataFrame) -> Bundle:
+    return bundle.with_references(training=training, benign=training.filter(pl.col("label") == 0))
+
+
+def _families(flows: pl.DataFrame, training: pl.DataFrame) -> pl.Series:
+    """Attacks whose family is too rare to learn are just attacks."""
+    counts = training.filter(pl.col("label") == 1).select(MULTICLASS).to_series().value_counts()
+    common = set(counts.filter(pl.col("count") >= MIN_ROWS_PER_FAMILY).get_column("class")) - {ATTACK}
+    if not common:
+        raise FlowweirError(
+            f"a multiclass model needs an attack family with {MIN_ROWS_PER_FAMILY} training flows"
         )
-        ranked.append((merit, Choice(Pipeline([*steps, ("learner", classifier)]), settings, threshold)))
-    return max(ranked, key=lambda entry: entry[0])[1]
-
-
-def _usable_features(training: pl.DataFrame, feature_set: str) -> tuple[str, ...]:
-    """A set's features, less those that no training row has."""
-    names = list(feature_sets.COMMON if feature_set == "common" else feature_sets.FLOW)
-    if feature_set == "dataset":
-        own = own_columns(training)
-        if len(formats := sorted({name.partition(".")[0] for name in own})) > 1:
-            raise FlowweirError(f"the dataset features need files of one format, not {' and '.join(formats)}")
-        for name in own:
-            column = training.get_column(name)
-            if column.dtype != pl.String:
-                names.append(name)
-                continue
-            counts = column.drop_nulls().value_counts().sort(["count", name], descending=True)
-            names += [f"{name}={value}" for value in counts.get_column(name).head(MAX_CATEGORIES)]
-    present = [not np.isnan(column).all() for column in feature_sets.feature_matrix(training, names).T]
-    if not any(present):
-        raise FlowweirError(f"these files have none of the {feature_set} features")
-    return tuple(name for name, is_present in zip(names, present, strict=True) if is_present)
+    return flows.select(
+        pl.when(MULTICLASS.is_in(list(common))).then(MULTICLASS).otherwise(BINARY)
+    ).to_series()

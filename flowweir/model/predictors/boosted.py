@@ -1,57 +1,18 @@
-"""Fitted learners as plain arrays. Scoring needs none of the libraries that fitted them."""
+"""Shallow binary boosted trees, walked without branches."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 
 from flowweir.arrays import Array, Floats, kernel
+from flowweir.model.predictors.base import Binary, sigmoid
 
 _BLOCK = 64
 
 
-class Predictor(Protocol):
-    """A dataclass whose fields are arrays and plain values, which the bundle stores."""
-
-    kind: ClassVar[str]
-    __dataclass_fields__: ClassVar[dict[str, Any]]
-
-    def predict(self, scaled: Floats) -> Floats:
-        """The probability of an attack for each row."""
-
-    def check(self, width: int) -> None:
-        """Raise ValueError unless the arrays are safe to run on rows of this width."""
-
-    def describe(self) -> str: ...
-
-
-def _sigmoid(margin: Array) -> Floats:
-    return np.exp(-np.logaddexp(0, -margin.astype(np.float64)))
-
-
 @dataclass(frozen=True)
-class Linear:
-    kind: ClassVar[str] = "linear"
-    weights: Floats
-    intercept: float
-
-    def predict(self, scaled: Floats) -> Floats:
-        # Column by column, since a matrix product rounds differently with the size of the batch.
-        margin = np.full(len(scaled), self.intercept)
-        for column, weight in zip(scaled.T, self.weights, strict=True):
-            margin += column * weight
-        return _sigmoid(margin)
-
-    def check(self, width: int) -> None:
-        if self.weights.shape != (width,) or not np.isfinite([*self.weights, self.intercept]).all():
-            raise ValueError("its weights do not fit its features")
-
-    def describe(self) -> str:
-        return f"{len(self.weights)} weights"
-
-
-@dataclass(frozen=True)
-class BoostedTrees:
+class BoostedTrees(Binary):
     """All trees' nodes in shared arrays.
 
     A row goes to `left`, or to the node after it when its value is at least `split`. A leaf is its own
@@ -72,7 +33,7 @@ class BoostedTrees:
             columns = np.ascontiguousarray(scaled.T, np.float32)
         margin = np.full(len(scaled), self.base_margin, np.float32)
         _walk(columns, self.roots, self.depths, self.feature, self.split, self.left, self.value, margin)
-        return _sigmoid(margin)
+        return sigmoid(margin)
 
     def check(self, width: int) -> None:
         nodes = len(self.left)
@@ -122,6 +83,3 @@ def _walk(
                     nodes[row] = left[node] + np.uint32(block[feature[node], row] >= split[node])
             for row in range(count):
                 total[row] += value[nodes[row]]
-
-
-PREDICTORS: dict[str, type[Predictor]] = {predictor.kind: predictor for predictor in (Linear, BoostedTrees)}
