@@ -67,7 +67,11 @@ class Config(EngineSettings):
 
     @property
     def engine(self) -> EngineSettings:
-        return EngineSettings(**{name: getattr(self, name) for name in EngineSettings.model_fields})
+        """A user's bundle keeps its frozen threshold, as in the papers; the shipped one is on a budget."""
+        settings = {name: getattr(self, name) for name in EngineSettings.model_fields}
+        return EngineSettings(
+            **settings | {"threshold": self.threshold or ("frozen" if self.model else "budget")}
+        )
 
 
 def load_config(path: Path | None, **options: Any) -> Config:

@@ -1,29 +1,36 @@
 """A pure `score`, then a stateful `advance`. No I/O and no wall clock, so every caller gets one result."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
-from flowweir.arrays import Array, Flags, Ints
-from flowweir.correlation import correlator
+from flowweir.arrays import Flags, Ints
+from flowweir.correlation import pairing
+from flowweir.correlation.correlator import Candidates, Correlator
 from flowweir.correlation.incident import Event
 from flowweir.detection import hosts
-from flowweir.detection.alerts import DETECTORS, MODEL, model_alerts
-from flowweir.detection.drift import DriftWindow
+from flowweir.detection.alerts import MODEL, SENSORS, Finding, alert_table, in_order, sensor_findings
+from flowweir.detection.behaviour import watch
+from flowweir.detection.behaviour.detector import Context
+from flowweir.detection.budget import Budget, Verdicts
+from flowweir.detection.drift import DriftReport, DriftWindow, report_drift
 from flowweir.detection.outcomes import Outcomes
-from flowweir.detection.popularity import Popularity
+from flowweir.detection.popularity import Popularity, Standing
+from flowweir.detection.samples import describe_samples
+from flowweir.detection.slots import Slots
+from flowweir.detection.view import SERVICE, View, view_of
+from flowweir.flows.community_id import community_ids
 from flowweir.flows.table import SCHEMA, SECOND
 from flowweir.model.bundle import Bundle
 from flowweir.model.features import IS_EMPTY
 from flowweir.settings import EngineSettings
 from flowweir.timeline.merge import Timeline
 
-# DNS, DHCP, NTP, NetBIOS names, SSDP, mDNS and LLMNR: every host uses the same few servers.
-_SERVICE_PORTS = (53, 67, 68, 123, 137, 138, 546, 547, 853, 1900, 5353, 5355)
+DETECTORS = (MODEL, *watch.DETECTORS, *SENSORS)
 _MAX_BATCH = 10_000
 
 
@@ -45,11 +52,12 @@ class Engine:
         self.bundle = bundle
         self.settings = settings
         self.timeline = Timeline()
-        self.outcomes = Outcomes(settings.far_window)
+        self.outcomes, self.frozen_outcomes = Outcomes(settings.far_window), Outcomes(settings.far_window)
         self.drift = DriftWindow(settings.drift_window)
-        self.popularity = Popularity()
-        # The shipped model has never seen this network, so its word alone stays low.
-        self.correlator = correlator.Correlator(round(settings.window * SECOND), bundle.name != "shipped")
+        self.watch = watch.Watch(settings.table_rows)
+        self.budget = Budget(bundle.threshold, settings.table_rows)
+        self.popularity = Popularity(settings.table_rows // 2)
+        self.correlator = Correlator(round(settings.window * SECOND))
         self.flows = 0
         self.alerts = Counter(dict.fromkeys(DETECTORS, 0))
         self._site = hosts.Site(settings.home_net, settings.shared_net)
@@ -65,27 +73,38 @@ class Engine:
         return flows.hstack([pl.Series("score", self.bundle.score(flows))])
 
     def advance(self, scored: pl.DataFrame) -> pl.DataFrame | None:
-        """Take scored flows of one epoch, in the timeline's order. Returns their alerts, if any."""
-        clocks: Ints = scored.get_column("clock").to_numpy()
+        """Take scored rows of one epoch, in the timeline's order. Returns their alerts, if any."""
+        is_alert = pl.col("detector").is_not_null() if "detector" in scored.columns else pl.lit(False)
+        is_ignored = is_alert | IS_EMPTY if self.bundle.ignores_empty_flows else is_alert
+        scored = scored.with_columns(is_alert=is_alert, is_judged=~is_ignored)
+        is_judged, scores = (
+            scored.get_column("is_judged").to_numpy(),
+            scored.get_column("score").to_numpy(writable=True),
+        )
+        view = view_of(scored, self._site)
         if (epoch := scored.item(0, "epoch")) != self._epoch:
-            self._begin_epoch(epoch, int(clocks[0]))
-        alerted: Flags = scored.get_column("score").to_numpy() >= self.bundle.threshold
-        if self.bundle.ignores_empty_flows:
-            alerted &= ~scored.select(IS_EMPTY).to_series().to_numpy()
-        self.flows += scored.height
-        self.outcomes.advance(scored.get_column("label"), alerted)
-        self.drift.advance(scored, self.bundle)
-        src, dst = (self._site.hosts(scored.get_column(name)) for name in ("src_ip", "dst_ip"))
-        busy_src, busy_dst = self.popularity.advance(src.key, dst.key, clocks, alerted)
-        rows = np.flatnonzero(alerted)
-        if not len(rows):
-            self.correlator.incidents.tick(int(clocks[-1]), clocks)
-            return None
-        alerts = model_alerts(scored[rows], self.bundle.threshold)
-        self.alerts[MODEL] += len(rows)
-        is_service = alerts.get_column("dst_port").is_in(_SERVICE_PORTS).fill_null(False).to_numpy()
-        traits = _traits(src.traits[rows], dst.traits[rows], busy_src[rows], busy_dst[rows], is_service)
-        return self.correlator.advance(alerts, traits, clocks[rows], clocks)
+            self._begin_epoch(epoch, int(view.clock[0]))
+
+        hits, is_screened, by_scanner = self.watch.screen(view)
+        # Otherwise one scan would teach the budget that scans are normal.
+        verdicts = self._verdicts(self.budget.advance(view, scores, is_screened | by_scanner | ~is_judged))
+        alerted = is_judged & (scores >= verdicts.threshold)
+        standing = self.popularity.advance(view, alerted)
+        is_watched = (view.conversation != 0) & ~is_screened
+        hits += self.watch.advance(view, Context(is_watched, standing.dst_is_busy, standing.dst_is_exposed))
+        self._measure(scored, alerted, is_judged & (scores >= self.bundle.threshold))
+
+        agreed = alerted & verdicts.is_learned & ~verdicts.is_misfit
+        others = [
+            *watch.findings(hits, scored, view, standing.dst_is_exposed, agreed),
+            *sensor_findings(scored),
+        ]
+        rows, findings = in_order(np.flatnonzero(alerted), others)
+        alerts = (
+            self._correlate(scored[rows], rows, findings, view, verdicts, standing) if len(rows) else None
+        )
+        self.correlator.incidents.tick(int(view.clock[-1]), view.clock)
+        return alerts
 
     def idle(self) -> Findings:
         """The source has nothing more for now: report what is pending, and mark open incidents quiet."""
@@ -97,66 +116,153 @@ class Engine:
         self.correlator.incidents.close_all()
         return Findings(incidents=self.correlator.incidents.drain())
 
+    def _verdicts(self, budget: Verdicts) -> Verdicts:
+        """A frozen threshold is trusted until it collapses. The budget mends a collapse by itself."""
+        if self.settings.threshold == "budget":
+            budget.is_misfit[:] = False
+        else:
+            budget.threshold[:], budget.is_learned[:] = self.bundle.threshold, True
+        return budget
+
+    def _measure(self, scored: pl.DataFrame, alerted: Flags, over_frozen: Flags) -> None:
+        labels, is_alert, is_judged = scored["label", "is_alert", "is_judged"].get_columns()
+        if is_alert.any():
+            is_flow = ~is_alert.to_numpy()
+            labels, alerted, over_frozen = labels.filter(is_flow), alerted[is_flow], over_frozen[is_flow]
+        self.flows += len(labels)
+        self.outcomes.advance(labels, alerted)
+        self.frozen_outcomes.advance(labels, over_frozen)
+        self.drift.advance(scored if is_judged.all() else scored.filter(is_judged), self.bundle)
+
+    def _correlate(
+        self,
+        flows: pl.DataFrame,
+        rows: Ints,
+        findings: Sequence[Finding | None],
+        view: View,
+        verdicts: Verdicts,
+        standing: Standing,
+    ) -> pl.DataFrame | None:
+        alerts = alert_table(flows, verdicts.threshold[rows], findings)
+        known = _known(rows, view, verdicts, standing)
+        placed = self.correlator.advance(
+            Candidates(alerts, flows["dst_ip"], findings, known, view.clock[rows]), view.clock
+        )
+        alerts = alerts.hstack([community_ids(flows).alias("community_id"), *placed.links])
+        if places := list(placed.samples):
+            samples, reasons = describe_samples(flows[places], alerts[places], self.bundle)
+            for holder, sample in zip(placed.samples.values(), samples, strict=True):
+                holder.append(sample)
+            alerts = alerts.with_columns(alerts["reason"].scatter(places, reasons))
+        if any(findings):
+            alerts = alerts.filter(pl.Series([not finding or finding.is_loud for finding in findings]))
+            self.alerts.update(finding.detector for finding in findings if finding and finding.is_loud)
+        self.alerts[MODEL] += findings.count(None)
+        return alerts if alerts.height else None
+
     def _begin_epoch(self, epoch: int, clock: int) -> None:
         self._epoch = epoch
         self.correlator.incidents.new_epoch(clock)
-        for window in (self.outcomes, self.drift, self.popularity):
+        for window in (
+            self.outcomes,
+            self.frozen_outcomes,
+            self.drift,
+            self.watch,
+            self.budget,
+            self.popularity,
+        ):
             window.clear()
+
+    @property
+    def threshold(self) -> float:
+        return self.budget.threshold if self.settings.threshold == "budget" else self.bundle.threshold
+
+    def drift_report(self) -> DriftReport:
+        return report_drift(
+            self.drift.flows(), self.drift.baseline.blocks, self.bundle, self.settings.drift_min_flows
+        )
+
+    @property
+    def _tables(self) -> dict[str, Slots]:
+        watched = {
+            name: slots for detector in self.watch.detectors for name, slots in detector.tables.items()
+        }
+        return {**watched, **self.budget.tables, "popularity": self.popularity}
 
     @property
     def sizes(self) -> dict[str, int]:
         return {
             "incidents": len(self.correlator.incidents.open),
-            "sources": len(self.correlator.sources.latest),
-            "targets": len(self.correlator.targets.latest),
+            "sources": len(self.correlator.pairing.sources.latest),
+            "targets": len(self.correlator.pairing.targets.latest),
             "merge": sum(self.timeline.held().values()),
+            **{name: slots.entries for name, slots in self._tables.items()},
         }
 
     @property
     def evictions(self) -> dict[str, int]:
         return {
             "incidents": self.correlator.incidents.evictions,
-            "sources": self.correlator.sources.evictions,
-            "targets": self.correlator.targets.evictions,
-            "popularity": int(self.popularity.evictions[0]),
+            "sources": self.correlator.pairing.sources.evictions,
+            "targets": self.correlator.pairing.targets.evictions,
+            **{name: slots.evictions for name, slots in self._tables.items()},
         }
 
     @property
     def parts(self) -> dict[str, Stateful]:
-        return {
-            "timeline": self.timeline,
-            "outcomes": self.outcomes,
-            "drift": self.drift,
-            "popularity": self.popularity,
-            "correlator": self.correlator,
-        }
+        names = (
+            "timeline",
+            "outcomes",
+            "frozen_outcomes",
+            "drift",
+            "watch",
+            "budget",
+            "popularity",
+            "correlator",
+        )
+        return {name: getattr(self, name) for name in names}
 
     def snapshot(self) -> dict[str, Any]:
-        counts = {"flows": self.flows, "alerts": dict(self.alerts), "epoch": self._epoch}
+        counts = {
+            "flows": self.flows,
+            "alerts": dict(self.alerts),
+            "epoch": self._epoch,
+            "model": self.bundle.id,
+        }
         return counts | {name: part.snapshot() for name, part in self.parts.items()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.flows, self.alerts, self._epoch = state["flows"], Counter(state["alerts"]), state["epoch"]
         for name, part in self.parts.items():
             part.restore(state[name])
+        if state["model"] != self.bundle.id:
+            for about_scores in (self.budget, self.outcomes, self.frozen_outcomes):
+                about_scores.clear()
 
 
 def warm_up(bundle: Bundle) -> None:
     """Compile or load the kernels now, so that the first real flows do not wait for that."""
     flow = {"end": 0, "src_ip": "192.0.2.1", "dst_ip": "2001:db8::1", "bytes_fwd": 1, "flow_id": ""}
-    engine = Engine(bundle, EngineSettings())
+    engine = Engine(bundle, EngineSettings(table_rows=1024))
     engine.timeline.add(0, pl.DataFrame([flow] * 3, SCHEMA))
     list(engine.step())
 
 
-def _traits(src: Array, dst: Array, busy_src: Flags, busy_dst: Flags, is_service: Flags) -> Array:
-    stands_for_many = hosts.SHARED | hosts.GROUP
-    is_service = is_service | (dst & hosts.GROUP > 0)
-    traits: Array = (
-        (src & hosts.HOME > 0) * correlator.SOURCE_IS_HOME
-        + ((src & stands_for_many > 0) | busy_src) * correlator.SOURCE_IS_HUB
-        + (src & hosts.SHARED > 0) * correlator.SOURCE_IS_MANY
-        + ((dst & hosts.SHARED > 0) | busy_dst | is_service) * correlator.TARGET_IS_HUB
-        + is_service * correlator.TARGET_IS_SERVICE
-    )
-    return traits
+def _known(rows: Ints, view: View, verdicts: Verdicts, standing: Standing) -> Ints:
+    src, dst = view.src_traits[rows], view.dst_traits[rows]
+    is_service = (view.port_traits[rows] & SERVICE > 0) | (dst & hosts.GROUP > 0)
+    is_exposed = standing.dst_is_exposed[rows]
+    facts = {
+        pairing.SOURCE_IS_HOME: src & hosts.HOME > 0,
+        pairing.SOURCE_IS_HUB: (src & (hosts.SHARED | hosts.GROUP) > 0) | standing.src_is_busy[rows],
+        pairing.SOURCE_IS_MANY: src & hosts.SHARED > 0,
+        pairing.TARGET_IS_HUB: (dst & hosts.SHARED > 0)
+        | standing.dst_is_busy[rows]
+        | is_service
+        | is_exposed,
+        pairing.TARGET_IS_SERVICE: is_service,
+        pairing.TARGET_IS_EXPOSED: is_exposed,
+        pairing.MODEL_IS_TRUSTED: verdicts.is_learned[rows],
+        pairing.MODEL_IS_MISFIT: verdicts.is_misfit[rows],
+    }
+    return np.array(list(facts)) @ np.array(list(facts.values()), np.int64)

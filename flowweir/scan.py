@@ -11,8 +11,8 @@ from typing import Any
 import orjson
 import polars as pl
 
-from flowweir.correlation.incident import SEVERITIES, Event
-from flowweir.detection.drift import measure_drift
+from flowweir.correlation.evidence import SEVERITIES
+from flowweir.correlation.incident import Event
 from flowweir.engine import Engine, Findings
 from flowweir.flows.files import FlowFile, Tally, open_files
 from flowweir.flows.layout import ReadOptions
@@ -113,7 +113,11 @@ def _summary(engine: Engine, tally: Tally, incidents: list[Event], lacking: set[
         if count:
             notes.append(f"{count:,} alerts were not correlated, because {_UNCORRELATED[reason]}")
     severities = Counter(incident["severity"] for incident in incidents)
-    drift = measure_drift(engine.drift.flows(), engine.bundle, engine.settings.drift_min_flows)
+    drift = engine.drift_report()
+    if engine.budget.is_misfit:
+        notes.append(
+            "the model does not fit this network; see flowweir calibrate, or train on your own flows"
+        )
     rates = {"far": confusion.far, "recall": confusion.recall}
     return {
         "flows": tally.flows,
@@ -125,13 +129,22 @@ def _summary(engine: Engine, tally: Tally, incidents: list[Event], lacking: set[
         **{name: rate for name, rate in rates.items() if rate is not None},
         **({"confusion": vars(confusion)} if any(vars(confusion).values()) else {}),
         "rejected_by_reason": dict(tally.rejected),
-        "alerts_by_detector": dict(engine.alerts),
+        "alerts_by_detector": dict(+engine.alerts),
         "incidents_by_severity": {severity: severities[severity] for severity in SEVERITIES},
         "uncorrelated": dict(engine.correlator.uncorrelated),
         "time_outliers": engine.timeline.outliers,
         "time_jumps": engine.timeline.epoch,
         "evictions": engine.evictions,
-        "drift": {name: {"mean": measured.mean, **measured.by_feature} for name, measured in drift.items()},
-        "model": {"name": engine.bundle.name, "id": engine.bundle.id, "threshold": engine.bundle.threshold},
+        "drift": {
+            name: {"mean": measured.mean, **measured.by_feature}
+            for name, measured in drift.references.items()
+        },
+        "drifted_from_site_baseline": drift.drifted,
+        "model": {
+            "name": engine.bundle.name,
+            "id": engine.bundle.id,
+            "threshold": engine.threshold,
+            "frozen_threshold": engine.bundle.threshold,
+        },
         "notes": notes,
     }

@@ -1,7 +1,7 @@
 """The settings that decide what the engine finds. `scan` and `run` share them."""
 
 from ipaddress import ip_network
-from typing import Annotated
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -35,6 +35,8 @@ class EngineSettings(Section):
     shared_net: tuple[Network, ...] = Field((), max_length=1000)
     timezone: Annotated[str, AfterValidator(_zone)] = "UTC"  # Of times written without one.
     window: float = Field(1800, ge=1, le=86400)
+    threshold: Literal["frozen", "budget"] | None = None
+    table_rows: int = Field(131_072, ge=1024, le=1 << 26)
     drift_window: int = Field(10_000, ge=100, le=1_000_000)
     drift_min_flows: int = Field(500, ge=20)
     far_window: int = Field(100_000, ge=100, le=10_000_000)

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 import polars as pl
 
+from flowweir import archive
 from flowweir.engine import Engine
 from flowweir.flows.layout import ReadOptions
 from flowweir.flows.messages import decode_messages
@@ -74,7 +75,7 @@ class Run:
     """An engine, and all that it has put out."""
 
     def __init__(self, bundle=None, **settings):
-        self.engine = Engine(bundle or size_bundle(), EngineSettings(**settings))
+        self.engine = Engine(bundle or size_bundle(), EngineSettings(**{"table_rows": 8192, **settings}))
         self.alerts, self.events = [], []
 
     def feed(self, flows, lane=0, unread=()):
@@ -82,6 +83,12 @@ class Run:
         for findings in self.engine.step(unread):
             self.alerts += [] if findings.alerts is None else findings.alerts.to_dicts()
             self.events += findings.incidents
+        return self
+
+    def restarted(self):
+        engine = Engine(self.engine.bundle, self.engine.settings)
+        engine.restore(archive.unpack(archive.pack(self.engine.snapshot())))
+        self.engine = engine
         return self
 
     def idle(self):

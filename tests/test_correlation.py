@@ -110,7 +110,7 @@ def test_a_wild_time_stamp_does_not_move_the_clock(wild, one_by_one):
 @pytest.mark.parametrize("one_by_one", [False, True])
 def test_a_sustained_run_at_a_distant_time_starts_an_epoch(jump, one_by_one):
     run = Run()
-    flows = [conn(n) for n in range(20)] + [conn(jump + n) for n in range(40)]
+    flows = [conn(n, A, "10.0.0.1") for n in range(20)] + [conn(jump + n, A, "10.0.0.1") for n in range(40)]
     for piece in [[flow] for flow in flows] if one_by_one else [flows]:
         run.feed(piece)
     assert [event["alerts"] for event in run.events if event["status"] == "closed"] == [20]

@@ -30,12 +30,6 @@ def backlog(seed):
     return {lane: table(records) for lane, records in enumerate(lanes) if records}
 
 
-def through_snapshot(run):
-    fresh = Run(**SETTINGS)
-    fresh.engine.restore(archive.unpack(archive.pack(run.engine.snapshot())))
-    run.engine = fresh.engine
-
-
 def result(lanes, draw, largest, restart_chance=0.0):
     run, left = Run(**SETTINGS), dict(lanes)
     while left:
@@ -45,7 +39,7 @@ def result(lanes, draw, largest, restart_chance=0.0):
             del left[lane]
         run.feed(piece, lane, unread=set(left))
         if draw.random() < restart_chance:
-            through_snapshot(run)
+            run.restarted()
     engine = run.engine
     assert engine.flows == sum(flows.height for flows in lanes.values())
     run.finish()

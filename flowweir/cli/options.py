@@ -31,6 +31,10 @@ SharedNet = Annotated[
     list[str] | None,
     Option(metavar="CIDR", help="A NAT gateway or proxy that stands for many hosts; repeatable."),
 ]
+Threshold = Annotated[
+    str | None,
+    Option(metavar="frozen|budget", help="[default: frozen with --model, else the alert budget]"),
+]
 Window = Annotated[
     float | None, Option(metavar="SECONDS", help="How far apart two alerts may pair. [default: 1800]")
 ]

@@ -24,6 +24,7 @@ def run(
     group: Annotated[
         str | None, Option(metavar="NAME", help="The consumer group. [default: flowweir]")
     ] = None,
+    threshold: options.Threshold = None,
     home_net: options.HomeNet = None,
     shared_net: options.SharedNet = None,
     window: options.Window = None,

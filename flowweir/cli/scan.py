@@ -14,6 +14,7 @@ def scan(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write the summary, alerts and incidents here.")
     ] = None,
+    threshold: options.Threshold = None,
     home_net: options.HomeNet = None,
     shared_net: options.SharedNet = None,
     window: options.Window = None,
@@ -31,6 +32,7 @@ def scan(
     config = load_config(
         config_file,
         model=model,
+        threshold=threshold,
         home_net=home_net,
         shared_net=shared_net,
         window=window,

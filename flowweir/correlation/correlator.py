@@ -1,145 +1,101 @@
-"""Pair each alert with a few others, and place it in an incident.
-
-A source's alerts form its story. Stories join through an address that both touch, unless that address is
-a hub: shared by its nature, busy with benign clients, or the target of a crowd.
-"""
+"""Alerts into incidents, one at a time and in the timeline's order."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from sys import intern
 from typing import Any
 
 import polars as pl
 
-from flowweir.arrays import Array, Ints
-from flowweir.correlation.incident import MAX_HOSTS, MAX_SAMPLES, PERSISTENT_ALERTS, Incident
+from flowweir.arrays import Ints
+from flowweir.correlation import pairing
+from flowweir.correlation.evidence import MEDIUM
+from flowweir.correlation.incident import (
+    MAX_HOSTS,
+    MAX_SAMPLES,
+    MISFIT,
+    MODEL_SAMPLES,
+    Incident,
+    Sample,
+    model_evidence,
+)
 from flowweir.correlation.lifecycle import Lifecycle
-from flowweir.correlation.trails import CROWD, Trail, Trails
-from flowweir.timeline.clock import NO_TIME
+from flowweir.detection.alerts import Finding
 
-# What is known about an alert's two ends.
-SOURCE_IS_HOME, SOURCE_IS_HUB, SOURCE_IS_MANY, TARGET_IS_HUB, TARGET_IS_SERVICE = 1, 2, 4, 8, 16
-# Without a cap, chance meetings at rare addresses would chain a large network into one incident.
-MAX_STORY_SOURCES = 4
-
+PERSISTENT_ALERTS = 25
 _PAIRS = ("same_source", "same_target", "chained")
+_UNLINKED = (None, None, None, None)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A batch's alerts, each with its flow's destination, its finding, `pairing`'s bits and the clock."""
+
+    alerts: pl.DataFrame
+    targets: pl.Series
+    findings: Sequence[Finding | None]
+    known: Ints
+    clocks: Ints
+
+
+@dataclass
+class Placed:
+    links: pl.DataFrame  # `pairs` and `incident`.
+    samples: dict[int, Sample] = field(default_factory=dict)  # By alert; the caller fills them in.
 
 
 class Correlator:
-    def __init__(self, window: int, persistence_counts: bool) -> None:
-        """`persistence_counts` lets many model alerts raise an incident to medium."""
+    def __init__(self, window: int) -> None:
         self._window = window
-        self._persistence_counts = persistence_counts
         self.incidents = Lifecycle(window)
-        self.sources, self.targets = Trails(window), Trails(window)
+        self.pairing = pairing.Pairing(window, self.incidents)
         self.uncorrelated = Counter(no_address=0, no_time=0)
-        self._swept_at = NO_TIME
+        self._misfit: Incident | None = None
 
-    def advance(self, alerts: pl.DataFrame, traits: Array, alert_clocks: Ints, clocks: Ints) -> pl.DataFrame:
-        """Add `pairs` and `incident` to the alerts. `clocks` is the clock at every flow of the batch."""
-        columns = (
-            alerts.get_column(name).to_physical().to_list()
-            for name in ("id", "time", "src_ip", "dst_ip", "detector", "flow_id")
+    def advance(self, batch: Candidates, clocks: Ints) -> Placed:
+        """`clocks` is the clock at every flow of the batch."""
+        columns = (batch.alerts.get_column(name).to_physical().to_list() for name in ("id", "time", "src_ip"))
+        rows = zip(
+            *columns,
+            batch.targets.to_list(),
+            batch.findings,
+            batch.known.tolist(),
+            batch.clocks.tolist(),
+            strict=True,
         )
-        links: list[str | None] = []
-        incidents = self.incidents
-        for alert, time, source, target, kind, flow_id, known, clock in zip(
-            *columns, traits.tolist(), alert_clocks.tolist(), strict=True
-        ):
+        links: pairing.Links = []
+        samples: dict[int, Sample] = {}
+        incidents, place = self.incidents, self.pairing.place
+        for at, (alert, time, source, target, finding, known, clock) in enumerate(rows):
             if clock >= incidents.next_due:
                 incidents.tick(clock, clocks)
             if source is None or time is None:
                 self.uncorrelated["no_address" if source is None else "no_time"] += 1
-                links += (None, None, None, None)
+                links += _UNLINKED
                 continue
-            if not 0 <= clock - self._swept_at < self._window:
-                self._swept_at = clock
-                self.sources.sweep(clock)
-                self.targets.sweep(clock)
-            incident = self._link(alert, time, source, target, known, clock, links)
-            self._count(incident, time, source, target, kind, flow_id, clock)
-        incidents.tick(int(clocks[-1]), clocks)
+            if finding:
+                if not finding.is_loud:
+                    self._update(finding, time, source, target, known, clock)
+                    links += _UNLINKED
+                    continue
+                known |= pairing.IS_STRONG * (finding.level > 0) | pairing.IS_CROWD * (finding.source is None)
+                incident = place(alert, time, source, target, known, clock, links)
+                self._stretch(incident, finding, time, source, clock)
+            elif known & pairing.MODEL_IS_MISFIT:
+                incident = self._misfit_incident(alert, time, clock)
+                links += (None, None, None, incident.id)
+            else:
+                incident = place(alert, time, source, target, known, clock, links)
+            if self._count(incident, time, source, target, finding, known, clock):
+                incident.samples.append(samples.setdefault(at, []))
         table = pl.Series(links, dtype=pl.String)
-        linked = {name: table.gather_every(4, at) for at, name in enumerate((*_PAIRS, "incident"))}
-        return alerts.hstack(
-            pl.DataFrame(linked).select(pl.concat_list(_PAIRS).list.drop_nulls().alias("pairs"), "incident")
+        linked = pl.DataFrame(
+            {name: table.gather_every(4, at) for at, name in enumerate((*_PAIRS, "incident"))}
         )
-
-    def _link(
-        self,
-        alert: str,
-        time: int,
-        source: str,
-        target: str | None,
-        known: int,
-        clock: int,
-        links: list[str | None],
-    ) -> Incident:
-        # Behind a gateway, only the same conversation says that two alerts have one author.
-        author = f"{source}>{target}" if known & SOURCE_IS_MANY else source
-        own = self.sources.near(author, time)
-        hit = self.targets.near(target, time) if target else None
-        victim = self.targets.near(source, time) if source in self.targets.latest else None
-        relay = self.sources.near(target, time) if target in self.sources.latest else None
-        if hit and len(hit.peers) < CROWD and source not in hit.peers:
-            hit.peers.append(source)
-
-        incident = own.incident if own and own.incident.crowd_at is None else None
-        if victim and not known & SOURCE_IS_HUB and len(victim.peers) < CROWD:
-            incident = self._join(incident, victim.incident, clock)
-        if not known & TARGET_IS_HUB and not (hit and len(hit.peers) >= CROWD):
-            # Two stories that each have other targets may well meet at this one by chance.
-            if hit and hit.incident is not incident and (not incident or len(hit.incident.targets) == 1):
-                incident = self._join(incident, hit.incident, clock)
-            if relay:
-                incident = self._join(incident, relay.incident, clock)
-        elif not incident and hit and target and (not own or own.incident.crowd_at == target):
-            incident = self._crowd(hit, target, known, alert, time, clock)
-        incident = incident or self.incidents.begin(alert, time, clock)
-
-        reach = time + self._window
-        first = own.alert if own and own.last <= reach else None
-        second = hit.alert if hit and hit.last <= reach and hit.alert != first else None
-        chain = victim or relay
-        third = chain.alert if chain and chain.last <= reach and chain.alert not in (first, second) else None
-        links += (first, second, third, incident.id)
-
-        for trail in (own, hit):
-            if trail:
-                trail.incident, trail.touched = incident, clock
-                if time >= trail.last:
-                    trail.last, trail.alert = time, alert
-                elif time < trail.first:
-                    trail.first = time
-        if not own:
-            self.sources.begin(author, Trail(time, time, alert, clock, incident, []))
-        if not hit and target:
-            self.targets.begin(target, Trail(time, time, alert, clock, incident, [source]))
-        return incident
-
-    def _join(self, story: Incident | None, other: Incident, clock: int) -> Incident | None:
-        other = other.survivor()
-        if other is story or other.crowd_at is not None or len(other.sources) >= MAX_STORY_SOURCES:
-            return story
-        if story is None:
-            return other
-        if len(story.sources) + len(other.sources) > MAX_STORY_SOURCES:
-            return story
-        return self.incidents.merge(story, other, clock)
-
-    def _crowd(
-        self, hit: Trail, target: str, known: int, alert: str, time: int, clock: int
-    ) -> Incident | None:
-        """The one incident for a hub's visitors. A home host's use of a service stays its own story."""
-        if known & TARGET_IS_HUB and known & SOURCE_IS_HOME:
-            return None
-        if hit.crowd is None or hit.crowd.status != "open":
-            if known & TARGET_IS_SERVICE:
-                return None
-            latest = hit.incident.survivor()
-            only_this_target = len(latest.targets) == 1 and not known & TARGET_IS_HUB
-            hit.crowd = latest if only_this_target else self.incidents.begin(alert, time, clock)
-            hit.crowd.crowd_at = target
-        return hit.crowd
+        return Placed(
+            linked.select(pl.concat_list(_PAIRS).list.drop_nulls().alias("pairs"), "incident"), samples
+        )
 
     def _count(
         self,
@@ -147,48 +103,78 @@ class Correlator:
         time: int,
         source: str,
         target: str | None,
-        kind: str,
-        flow_id: str,
+        finding: Finding | None,
+        known: int,
         clock: int,
-    ) -> None:
+    ) -> bool:
+        """Add an alert to its incident. Returns whether its flow should be kept as a sample."""
         incident.alerts += 1
-        if clock + self._window > incident.closes_at:
-            incident.closes_at = clock + self._window
-        incident.quiet = False
-        if time > incident.last_seen:
-            incident.last_seen = time
-        elif time < incident.first_seen:
-            incident.first_seen = time
-        incident.kinds[kind] = incident.kinds.get(kind, 0) + 1
         for hosts, host in ((incident.sources, source), (incident.targets, target)):
             if host in hosts:
                 hosts[host] += 1
             elif host and len(hosts) < MAX_HOSTS:
                 hosts[intern(host)] = 1
-        if len(incident.flow_ids) < MAX_SAMPLES:
-            incident.flow_ids.append(flow_id)
-        if (
-            not incident.severity
-            and incident.alerts >= PERSISTENT_ALERTS
-            and self._persistence_counts
-            and not incident.crowd_at
-        ):
-            incident.severity = 1
-            self.incidents.changed(incident, clock, urgent=True)
-        elif incident.report_at is None:
-            self.incidents.changed(incident, clock)
+        severity = incident.severity
+        if finding:
+            is_sample = incident.learn(finding, time)
+        else:
+            model = incident.model = incident.model or model_evidence(time)
+            model.alerts += 1
+            if time > model.last_seen:
+                model.last_seen = time
+            is_sample = model.alerts <= MODEL_SAMPLES
+            is_persistent = not severity and model.alerts >= PERSISTENT_ALERTS and not incident.crowd_at
+            if is_persistent and known & pairing.MODEL_IS_TRUSTED:
+                incident.severity = model.level = MEDIUM
+        self._touch(incident, time, clock, incident.severity > severity)
+        return is_sample and len(incident.samples) < MAX_SAMPLES
+
+    def _stretch(self, incident: Incident, finding: Finding, time: int, source: str, clock: int) -> None:
+        """Reach back to where the behaviour began, by one window at most, and wait out its natural pauses."""
+        if finding.began is not None:
+            incident.first_seen = min(incident.first_seen, max(finding.began, time - self._window))
+        if finding.rest > self._window and (trail := self.pairing.sources.near(source, time)):
+            incident.closes_at = max(incident.closes_at, clock + finding.rest)
+            trail.until = max(trail.until, time + finding.rest)
+
+    def _update(
+        self, finding: Finding, time: int, source: str, target: str | None, known: int, clock: int
+    ) -> None:
+        if incident := self.pairing.holder(finding.key, time, source, target, known):
+            incident.learn(finding, time)
+            self._touch(incident, time, clock, urgent=False)
+
+    def _touch(self, incident: Incident, time: int, clock: int, urgent: bool) -> None:
+        incident.quiet = False
+        if clock + self._window > incident.closes_at:
+            incident.closes_at = clock + self._window
+        if time > incident.last_seen:
+            incident.last_seen = time
+        elif time < incident.first_seen:
+            incident.first_seen = time
+        if urgent or incident.report_at is None:
+            self.incidents.changed(incident, clock, urgent)
+
+    def _misfit_incident(self, alert: str, time: int, clock: int) -> Incident:
+        """One incident for a collapsed threshold. It takes in the open ones that have only the model's word."""
+        if self._misfit is None or self._misfit.status != "open":
+            hearsay = [incident for incident in self.incidents.open.values() if not incident.evidence]
+            self._misfit = hearsay[0] if hearsay else self.incidents.begin(alert, time, clock)
+            self._misfit.crowd_at, self._misfit.severity = MISFIT, MEDIUM
+            for incident in hearsay[1:]:
+                self.incidents.merge(self._misfit, incident, clock)
+            self.incidents.changed(self._misfit, clock, urgent=True)
+        return self._misfit
 
     def snapshot(self) -> dict[str, Any]:
         return {
             "incidents": self.incidents.snapshot(),
-            "sources": self.sources.snapshot(),
-            "targets": self.targets.snapshot(),
+            "pairing": self.pairing.snapshot(),
             "uncorrelated": dict(self.uncorrelated),
-            "swept_at": self._swept_at,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.incidents.restore(state["incidents"])
-        self.sources.restore(state["sources"], self.incidents.open)
-        self.targets.restore(state["targets"], self.incidents.open)
-        self.uncorrelated, self._swept_at = Counter(state["uncorrelated"]), state["swept_at"]
+        self.pairing.restore(state["pairing"])
+        self.uncorrelated = Counter(state["uncorrelated"])
+        self._misfit = next((i for i in self.incidents.open.values() if i.crowd_at == MISFIT), None)

@@ -1,14 +1,15 @@
 """Open incidents: when each is reported and when it closes, on whole seconds of the flow clock."""
 
 from collections import Counter
-from dataclasses import fields
 from heapq import heapify, heappop, heappush
 from typing import Any
 
 import numpy as np
+import orjson
 
 from flowweir.arrays import Ints
-from flowweir.correlation.incident import SEVERITIES, Event, Incident
+from flowweir.correlation.evidence import SEVERITIES
+from flowweir.correlation.incident import Event, Incident
 from flowweir.flows.table import SECOND
 from flowweir.timeline.clock import BEHIND
 
@@ -17,7 +18,6 @@ UPDATE_STEP = 60 * SECOND
 MAX_UPDATE_STEPS = 10
 NEVER = 1 << 62
 _REPORT, _CLOSE = 0, 1
-_FIELDS = [member.name for member in fields(Incident)]
 
 
 def next_tick(time: int) -> int:
@@ -106,6 +106,8 @@ class Lifecycle:
 
     def drain(self) -> list[Event]:
         events, self._events = self._events, []
+        for event in events:
+            event["samples"] = [orjson.loads(flow) for (flow,) in event["samples"]]
         return events
 
     def _is_recent(self, incident: Incident, now: int) -> bool:
@@ -150,14 +152,14 @@ class Lifecycle:
 
     def snapshot(self) -> dict[str, Any]:
         return {
-            "open": [{name: getattr(incident, name) for name in _FIELDS} for incident in self.open.values()],
+            "open": [incident.saved() for incident in self.open.values()],
             "opened": self.opened,
             "reached": dict(self.reached),
             "evictions": self.evictions,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.open = {saved["number"]: Incident(**saved) for saved in state["open"]}
+        self.open = {saved["number"]: Incident.restored(saved) for saved in state["open"]}
         self.opened, self.evictions = state["opened"], state["evictions"]
         self.reached = Counter(state["reached"])
         self._plan_all()

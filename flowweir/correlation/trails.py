@@ -9,6 +9,7 @@ from flowweir.correlation.incident import Incident
 
 MAX_ADDRESSES = 100_000
 CROWD = 3
+CLOSED = Incident("", -1, 0, 0, 0, 0, status="closed")  # Stands for any incident that is gone.
 
 
 @dataclass(slots=True, eq=False)
@@ -22,6 +23,7 @@ class Trail:
     incident: Incident
     peers: list[str]  # The first few addresses at the other end.
     crowd: Incident | None = None
+    until: int = 0  # It goes on at least this long, even with no alerts.
     # A run at another time, kept so that one stray time stamp does not break the current run.
     other: "Trail | None" = None
 
@@ -36,7 +38,9 @@ class Trails:
         """The address's trail in an open incident, if an alert at this time continues it."""
         trail = self.latest.get(address)
         while trail is not None:
-            if trail.first - self._window <= time <= trail.last + self._window:
+            if trail.first - self._window <= time and (
+                time <= trail.last + self._window or time <= trail.until
+            ):
                 if trail.incident.status == "merged":
                     trail.incident = trail.incident.survivor()
                 if trail.incident.status == "open":
@@ -59,7 +63,10 @@ class Trails:
         def is_live(trail: Trail | None) -> bool:
             return (
                 trail is not None
-                and min(clock - trail.touched, abs(clock - trail.last)) <= 2 * self._window
+                and (
+                    min(clock - trail.touched, abs(clock - trail.last)) <= 2 * self._window
+                    or clock <= trail.until
+                )
                 and trail.incident.survivor().status == "open"
             )
 
@@ -84,27 +91,30 @@ class Trails:
                 _number(run.incident),
                 " ".join(run.peers),
                 _number(run.crowd),
+                run.until,
             )
             for address, trail in self.latest.items()
             for run in (trail.other, trail)
             if run is not None
         ]
-        columns = ("address", "first", "last", "alert", "touched", "incident", "peers", "crowd")
+        columns = ("address", "first", "last", "alert", "touched", "incident", "peers", "crowd", "until")
         return {"trails": pl.DataFrame(rows, schema=columns, orient="row"), "evictions": self.evictions}
 
     def restore(self, state: dict[str, Any], incidents: dict[int, Incident]) -> None:
         self.latest, self.evictions = {}, state["evictions"]
         # Trails of closed incidents stay until the next sweep, as they would have without a restart.
-        closed = Incident("", -1, 0, 0, 0, 0, status="closed")
-        for address, first, last, alert, touched, incident, peers, crowd in state["trails"].iter_rows():
+        for address, first, last, alert, touched, incident, peers, crowd, until in state[
+            "trails"
+        ].iter_rows():
             self.latest[address] = Trail(
                 first,
                 last,
                 alert,
                 touched,
-                incidents.get(incident, closed),
+                incidents.get(incident, CLOSED),
                 peers.split(),
                 incidents.get(crowd),
+                until,
                 self.latest.get(address),
             )
 

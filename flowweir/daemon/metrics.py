@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from flowweir import __version__
 from flowweir.daemon.status import Status
-from flowweir.detection.drift import measure_drift
+from flowweir.detection.drift import DriftReport, report_drift
 from flowweir.flows.table import REJECTION_REASONS, SECOND
 from flowweir.model.confusion import Confusion
 from flowweir.timeline.clock import NO_TIME
@@ -52,23 +52,12 @@ class DaemonCollector(Collector):
             with status.lock:
                 engine = status.pipeline.engine
                 families += [*self._flows(), *self._findings(), *self._model()]
-                window = engine.drift.flows()
-            families.append(gauge("drift_window_flows", "Flows in the drift window.", window.height))
-            for reference, drift in measure_drift(
-                window, engine.bundle, engine.settings.drift_min_flows
-            ).items():
-                name, rows = _DRIFT_NAMES[reference]
-                families += [
-                    gauge(
-                        f"{name}_ks",
-                        f"KS statistic of the latest flows against {rows}.",
-                        drift.by_feature,
-                        "feature",
-                    ),
-                    gauge(
-                        f"{name}_ks_mean", f"Mean KS of the four common features against {rows}.", drift.mean
-                    ),
-                ]
+                window, blocks = engine.drift.flows(), engine.drift.baseline.blocks
+            report = report_drift(window, blocks, engine.bundle, engine.settings.drift_min_flows)
+            families += [
+                gauge("drift_window_flows", "Flows in the drift window.", window.height),
+                *_drift(report),
+            ]
         return (family for family in families if family.samples)
 
     def _source(self) -> Iterator[Metric]:
@@ -143,13 +132,49 @@ class DaemonCollector(Collector):
         )
         yield gauge("false_alarm_rate", "FP / (FP + TN) over the latest labelled flows.", rolling.far)
         yield gauge("recall", "TP / (TP + FN) over the latest labelled flows.", rolling.recall)
-        yield gauge("threshold", "The score at which a flow alerts.", bundle.threshold)
+        yield gauge(
+            "alert_rate",
+            "The share of the latest flows on which the model alerted.",
+            engine.outcomes.alert_rate,
+        )
+        yield gauge("threshold", "The score at which a flow alerts now.", engine.threshold)
+        frozen = engine.frozen_outcomes
+        yield gauge(
+            "frozen_false_alarm_rate", "The false-alarm rate at the frozen threshold.", frozen.rolling.far
+        )
+        yield gauge("frozen_alert_rate", "The alert rate at the frozen threshold.", frozen.alert_rate)
+        yield gauge("frozen_threshold", "The bundle's own threshold.", bundle.threshold)
+        yield gauge(
+            "budget_conversations",
+            "Conversations that home hosts began in the last day.",
+            engine.budget.conversations,
+        )
+        yield gauge(
+            "model_misfit",
+            "1 while over a quarter of them pass the frozen threshold.",
+            engine.budget.is_misfit,
+        )
         identity = {"name": bundle.name, "id": bundle.id, "learner": bundle.learner, "version": __version__}
         info = GaugeMetricFamily(
             "flowweir_model_info", "The running model and program.", labels=list(identity)
         )
         info.add_metric(list(identity.values()), 1)
         yield info
+
+
+def _drift(report: DriftReport) -> Iterator[Metric]:
+    for reference, drift in report.references.items():
+        name, rows = _DRIFT_NAMES[reference]
+        yield gauge(
+            f"{name}_ks", f"KS statistic of the latest flows against {rows}.", drift.by_feature, "feature"
+        )
+        yield gauge(f"{name}_ks_mean", f"Mean KS of the four common features against {rows}.", drift.mean)
+    shifts = {feature: shift.ks for feature, shift in report.site.items()}
+    limits = {feature: shift.limit for feature, shift in report.site.items()}
+    yield gauge(
+        "drift_site_ks", "KS statistic of the latest flows against the site's baseline.", shifts, "feature"
+    )
+    yield gauge("drift_site_limit", "The largest KS statistic that is usual on this site.", limits, "feature")
 
 
 def registry_for(status: Status) -> CollectorRegistry:

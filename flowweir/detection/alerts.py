@@ -1,24 +1,16 @@
 """The alert record, and its stable id."""
 
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from flowweir.arrays import Floats, Ints
+
 MODEL = "model"
-DETECTORS = (MODEL,)
-FIELDS = (
-    "id",
-    "time",
-    "detector",
-    "score",
-    "flow_id",
-    "src_ip",
-    "src_port",
-    "dst_ip",
-    "dst_port",
-    "proto",
-    "reason",
-)
+SENSORS = ("suricata", "zeek")
 
 _IDENTITY = pl.concat_str(
     (
@@ -27,19 +19,85 @@ _IDENTITY = pl.concat_str(
     ),
     separator="|",
 ).cast(pl.Binary)
+_MODEL_REASON = pl.format(
+    "flow scored {}, threshold {}", pl.col("score").round(3), pl.col("threshold").round(3)
+)
+_FIELDS = ("score", "flow_id", "src_ip", "src_port", "dst_ip", "dst_port", "proto")
 
 
-def alert_ids(alerts: pl.DataFrame) -> list[str]:
+class Finding(NamedTuple):
+    """What a detector other than the model saw. Findings with one `key` are about one thing."""
+
+    detector: str
+    stage: str
+    technique: str | None  # MITRE ATT&CK
+    source: str | None  # None for a crowd.
+    target: str | None
+    port: int | None
+    variant: str
+    level: int  # The severity that it earns alone.
+    text: str
+    is_loud: bool = True  # Otherwise it is no alert, and only brings an incident's figures up to date.
+    amount: int | None = None
+    began: int | None = None
+    rest: int = 0  # How long it may pause by its nature, as a slow beacon does.
+
+    @property
+    def key(self) -> str:
+        where = "" if self.detector in SENSORS else f"{self.target} {self.port}"
+        return f"{self.detector} {self.source} {where} {self.variant}"
+
+
+def sensor_findings(flows: pl.DataFrame) -> Iterator[tuple[int, Finding]]:
+    """Other sensors' alerts, which travel as rows of the flow table."""
+    if "detector" not in flows.columns:
+        return
+    columns = ("detector", "signature", "priority", "src_ip", "dst_ip", "dst_port")
+    alerts = flows.with_row_index().filter("is_alert").select("index", *columns)
+    for row, sensor, signature, priority, source, target, port in alerts.iter_rows():
+        signature = signature or "an alert"
+        text = f"{source or 'A host'} triggered {signature}" + (f" on {target}" if target else "")
+        detector = sensor if sensor in SENSORS else SENSORS[0]
+        yield (
+            row,
+            Finding(detector, "signature", None, source, target, port, signature, int(priority == 1), text),
+        )
+
+
+def in_order(model_rows: Ints, others: Sequence[tuple[int, Finding]]) -> tuple[Ints, list[Finding | None]]:
+    """The rows that alert, in flow order, each with its finding; None is the model's."""
+    findings: list[Finding | None] = [None] * len(model_rows)
+    if not others:
+        return model_rows, findings
+    rows = np.concatenate([[row for row, _ in others], model_rows])
+    findings = [*(finding for _, finding in others), *findings]
+    order = np.argsort(rows, kind="stable")
+    return rows[order], [findings[at] for at in order.tolist()]
+
+
+def alert_table(flows: pl.DataFrame, thresholds: Floats, findings: Sequence[Finding | None]) -> pl.DataFrame:
+    """One alert for each of these flows, at the time the flow ended."""
+    alerts = flows.with_columns(threshold=thresholds).select(
+        pl.col("end").alias("time"), pl.lit(MODEL).alias("detector"), *_FIELDS, reason=_MODEL_REASON
+    )
+    if others := {at: finding for at, finding in enumerate(findings) if finding}:
+        places = list(others)
+        changes = {
+            "detector": [finding.detector for finding in others.values()],
+            "score": [None] * len(places),
+            "dst_ip": [finding.target for finding in others.values()],
+            "dst_port": [finding.port for finding in others.values()],
+            "reason": [finding.text for finding in others.values()],
+        }
+        alerts = alerts.with_columns(
+            alerts[name].scatter(places, pl.Series(values, dtype=alerts[name].dtype))
+            for name, values in changes.items()
+        )
+    return alerts.insert_column(0, pl.Series("id", _ids(alerts), pl.String))
+
+
+def _ids(alerts: pl.DataFrame) -> list[str]:
     """BLAKE2b-80 of `detector|src_ip|dst_ip|dst_port|microseconds|flow_id`, in hexadecimal."""
     return [
         blake2b(text, digest_size=10).hexdigest() for text in alerts.select(_IDENTITY).to_series().to_list()
     ]
-
-
-def model_alerts(flows: pl.DataFrame, threshold: float) -> pl.DataFrame:
-    """One alert for each of these scored flows, at the time the flow ended."""
-    reason = pl.format("flow scored {}, threshold {}", pl.col("score").round(3), pl.lit(f"{threshold:.3g}"))
-    alerts = flows.select(
-        pl.col("end").alias("time"), pl.lit(MODEL).alias("detector"), *FIELDS[3:-1], reason=reason
-    )
-    return alerts.insert_column(0, pl.Series("id", alert_ids(alerts), pl.String))

@@ -1,15 +1,16 @@
-"""The rolling two-sample KS statistic against a bundle's references."""
+"""The rolling two-sample KS statistic, against a bundle's references and the site's own baseline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from flowweir.flows.table import concat
+from flowweir.detection.baseline import Baseline, Blocks, Shift, measure_shift
+from flowweir.flows.table import COUNTS, concat
 from flowweir.model.bundle import Bundle
-from flowweir.model.features import COMMON, IS_EMPTY
+from flowweir.model.features import COMMON
 
-_INPUTS = ("duration", "bytes_fwd", "bytes_bwd", "packets_fwd", "packets_bwd", "proto", "dst_port", "state")
+_INPUTS = ("duration", *COUNTS, "proto", "dst_port", "state")
 _MAX_PIECES = 32
 
 
@@ -24,39 +25,63 @@ class Drift:
         return sum(common) / len(common) if common else None
 
 
+@dataclass(frozen=True)
+class DriftReport:
+    """Empty while there are too few flows."""
+
+    references: dict[str, Drift] = field(default_factory=dict)
+    site: dict[str, Shift] = field(default_factory=dict)
+
+    @property
+    def drifted(self) -> list[str]:
+        """The features that have left the site's baseline, the furthest first."""
+        over = {name: shift.ks - shift.limit for name, shift in self.site.items() if shift.ks > shift.limit}
+        return sorted(over, key=over.__getitem__, reverse=True)
+
+
 class DriftWindow:
     """The latest flows. Measuring waits until somebody asks, so the hot path only keeps a slice."""
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._pieces: list[pl.DataFrame] = []
+        self.baseline = Baseline(size)
 
     def advance(self, flows: pl.DataFrame, bundle: Bundle) -> None:
-        flows = flows[[*_INPUTS, *(name for name in bundle.own_columns if name in flows.columns)]]
-        flows = flows.filter(~IS_EMPTY) if bundle.ignores_empty_flows else flows
-        self._pieces = [flows.tail(self._size)] if flows.height >= self._size else [*self._pieces, flows]
-        if len(self._pieces) > _MAX_PIECES:
-            self._pieces = [self.flows().rechunk()]
+        self._pieces.append(
+            flows[[*_INPUTS, *(name for name in bundle.own_columns if name in flows.columns)]]
+        )
+        recent = concat(self._pieces)
+        self.baseline.advance(recent, flows.get_column("clock").to_numpy())
+        recent = recent.tail(self._size)
+        self._pieces = [recent.rechunk() if recent.n_chunks() > _MAX_PIECES else recent]
 
     def flows(self) -> pl.DataFrame:
-        return concat(self._pieces).tail(self._size) if self._pieces else pl.DataFrame()
+        return self._pieces[0] if self._pieces else pl.DataFrame()
 
     def clear(self) -> None:
         self._pieces = []
+        self.baseline.new_epoch()
 
     def snapshot(self) -> dict[str, Any]:
-        return {"flows": self.flows()}
+        return {"flows": self.flows(), "baseline": self.baseline.snapshot()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._pieces = [state["flows"]] if state["flows"].height else []
+        self.baseline.restore(state["baseline"])
 
 
 def measure_drift(flows: pl.DataFrame, bundle: Bundle, min_flows: int) -> dict[str, Drift]:
-    """Drift against each of the bundle's references, or nothing while there are too few flows."""
+    """Drift against each of the bundle's references."""
+    return report_drift(flows, Blocks(), bundle, min_flows).references
+
+
+def report_drift(flows: pl.DataFrame, blocks: Blocks, bundle: Bundle, min_flows: int) -> DriftReport:
     if flows.height < min_flows:
-        return {}
+        return DriftReport()
     samples = bundle.samples(flows)
-    return {
+    references = {
         name: Drift({feature: references[feature].ks(values) for feature, values in samples.items()})
         for name, references in bundle.references.items()
     }
+    return DriftReport(references, measure_shift(samples, blocks, bundle))

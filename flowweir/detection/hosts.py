@@ -17,7 +17,7 @@ _MAPPED_IPV4 = 0xFFFF << 32
 @dataclass(frozen=True)
 class Hosts:
     key: Ints  # 0 where the address is missing.
-    traits: Array  # HOME, SHARED and GROUP bits.
+    traits: Ints  # HOME, SHARED and GROUP bits.
 
 
 class Site:
@@ -33,7 +33,7 @@ class Site:
     def hosts(self, addresses: pl.Series) -> Hosts:
         """`addresses` are in the flow table's canonical spelling."""
         text = addresses.fill_null("").str.join(" ").cast(pl.Binary).item() + b" "
-        hosts = Hosts(np.zeros(len(addresses), np.int64), np.zeros(len(addresses), np.uint8))
+        hosts = Hosts(np.zeros(len(addresses), np.int64), np.zeros(len(addresses), np.int64))
         _parse(np.frombuffer(text, np.uint8), self._ranges, hosts.key, hosts.traits)
         return hosts
 
@@ -46,7 +46,7 @@ def mix(first: int, second: int) -> int:
 
 
 @kernel
-def _parse(text: Array, ranges: Ints, keys: Ints, traits: Array) -> None:
+def _parse(text: Array, ranges: Ints, keys: Ints, traits: Ints) -> None:
     at = 0
     groups = np.zeros(8, np.int64)
     for row in range(len(keys)):

@@ -6,34 +6,46 @@ import numpy as np
 
 from flowweir.arrays import Ints, kernel
 
-KEY, SEEN = 0, 1  # The first two columns of every table.
+# The first two columns of every table. A kernel may push SEEN ahead to keep a row that has proved its worth.
+KEY, SEEN = 0, 1
 _WAYS = 4
 
 
 class Slots:
     """One row of integers per key. A new key takes the stalest of four rows, which may evict a live one."""
 
-    def __init__(self, rows_log2: int, columns: int) -> None:
-        self.table: Ints = np.zeros((1 << rows_log2, columns), np.int64)
-        self.evictions: Ints = np.zeros(1, np.int64)
+    def __init__(self, rows: int, columns: int) -> None:
+        # The row after the last holds the counts of entries and of evictions.
+        self.table: Ints = np.zeros(((1 << (rows - 1).bit_length()) + 1, columns), np.int64)
+
+    @property
+    def entries(self) -> int:
+        return int(self.table[-1, 0])
+
+    @property
+    def evictions(self) -> int:
+        return int(self.table[-1, 1])
 
     def clear(self) -> None:
-        self.table = np.zeros(self.table.shape, np.int64)
+        evictions = self.evictions
+        if self.entries:
+            self.table = np.zeros(self.table.shape, np.int64)
+        self.table[-1, 1] = evictions
 
     def snapshot(self) -> dict[str, Any]:
-        used = np.flatnonzero(self.table[:, KEY])
-        return {"used": used, "rows": self.table[used], "evictions": self.evictions.copy()}
+        return {"rows": self.table[np.flatnonzero(self.table[:-1, KEY])], "evictions": self.evictions}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """The table may have had another size."""
         self.clear()
-        self.table[state["used"]] = state["rows"]
-        self.evictions = state["evictions"]
+        self.table[-1, 1] = state["evictions"]
+        _refill(self.table, np.array(state["rows"]))
 
 
 @kernel
 def find(table: Ints, key: int, oldest: int) -> int:
     """The key's row, or -1 if it has none that was seen since `oldest`."""
-    first = (key >> 32) & (len(table) - _WAYS)
+    first = (key >> 32) & (len(table) - 1 - _WAYS)
     for row in range(first, first + _WAYS):
         if table[row, KEY] == key:
             return row if table[row, SEEN] >= oldest else -1
@@ -41,9 +53,9 @@ def find(table: Ints, key: int, oldest: int) -> int:
 
 
 @kernel
-def claim(table: Ints, evictions: Ints, key: int, now: int, lifetime: int) -> int:
-    """The key's row, marked as seen now. It is all zero if the key is new or has outlived `lifetime`."""
-    first = (key >> 32) & (len(table) - _WAYS)
+def claim(table: Ints, key: int, now: int, lifetime: int) -> tuple[int, bool]:
+    """The key's row, marked as seen now, and whether it is fresh: all zero, being new or past `lifetime`."""
+    first = (key >> 32) & (len(table) - 1 - _WAYS)
     chosen = first
     for row in range(first, first + _WAYS):
         if table[row, KEY] == key or table[row, KEY] == 0:
@@ -52,10 +64,20 @@ def claim(table: Ints, evictions: Ints, key: int, now: int, lifetime: int) -> in
         if table[row, SEEN] < table[chosen, SEEN]:
             chosen = row
     is_live = table[chosen, KEY] != 0 and table[chosen, SEEN] >= now - lifetime
-    if table[chosen, KEY] != key or not is_live:
-        evictions[0] += is_live
+    is_fresh = table[chosen, KEY] != key or not is_live
+    if is_fresh:
+        table[-1, 0] += table[chosen, KEY] == 0
+        table[-1, 1] += is_live
         for column in range(table.shape[1]):
             table[chosen, column] = 0
         table[chosen, KEY] = key
     table[chosen, SEEN] = now
-    return chosen
+    return chosen, is_fresh
+
+
+@kernel
+def _refill(table: Ints, rows: Ints) -> None:
+    for saved in range(len(rows)):
+        row, _ = claim(table, rows[saved, KEY], rows[saved, SEEN], 1 << 60)
+        for column in range(table.shape[1]):
+            table[row, column] = rows[saved, column]

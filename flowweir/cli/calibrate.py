@@ -1,0 +1,38 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from flowweir.cli import display, options
+from flowweir.errors import FlowweirError
+
+
+def calibrate(
+    files: options.Files,
+    out: Annotated[Path, Option(metavar="BUNDLE", help="The copy to write.")],
+    model: options.Model = None,
+    far: Annotated[float, Option(min=1e-6, max=0.5, help="The false-alarm rate to stay under.")] = 0.01,
+    confidence: Annotated[float, Option(min=0.5, max=0.9999, help="How sure that bound is.")] = 0.95,
+    benign: Annotated[bool, Option("--benign", help="Count flows without a label as benign.")] = False,
+    format: options.Format = None,
+) -> None:
+    """Copy a bundle, with a threshold and a drift reference from your own flows."""
+    from flowweir.flows.files import Tally, read_all
+    from flowweir.flows.layout import ReadOptions
+    from flowweir.model import calibration
+    from flowweir.model.bundle import Bundle
+
+    if out.is_dir() or out.resolve() in {path.resolve() for path in (*files, *filter(None, [model]))}:
+        raise FlowweirError(f"--out {out} is a folder or an input; name a new file, such as site.bundle")
+    bundle, tally = Bundle.load(model), Tally()
+    flows = read_all(files, ReadOptions(format, bundle.own_columns), tally)
+    display.warn(tally.notes())
+    copy = replace(calibration.calibrate(bundle, flows, far, confidence, benign), name=out.stem)
+    copy.save(out)
+    print(
+        f"The threshold moves from {bundle.threshold:.4g} to {copy.threshold:.4g}, which {copy.threshold_rule}."
+    )
+    print(
+        "The bound treats flows as independent draws from the traffic to come, so cover at least a whole day."
+    )

@@ -1,0 +1,106 @@
+"""What behaviour detectors share: the kinds of finding, and how often one is told."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from flowweir.arrays import Flags, Ints, kernel
+from flowweir.detection.slots import Slots
+from flowweir.flows.table import SECOND
+
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
+LOW, MEDIUM, HIGH = 0, 1, 2
+UNIT = 1000  # Counts that fade are held in thousandths.
+
+# Columns that follow the key and the time last seen in a detector's table.
+TOLD_LEVEL, TOLD_COUNT, TOLD_AT, NOTED_COUNT, COUNT, SINCE, OWN = range(2, 9)
+# Columns of `hits`, which has a row for each flow. A hit that is not loud only updates an incident's figures.
+KIND, LEVEL, IS_LOUD, AMOUNT, MEASURE, BEGAN = range(6)
+
+_REMIND_EVERY = 10 * MINUTE
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One sort of finding. `says` takes the source, target, port, amount and measure."""
+
+    detector: str
+    stage: str
+    technique: str  # MITRE ATT&CK
+    says: Callable[[str, str, int, int, int], str]
+    has_target: bool = True
+    has_port: bool = True
+    rest: Callable[[int], int] = lambda measure: 0  # How long its incident should wait for more.
+    is_crowd: bool = False  # Many sources, of which an alert names one.
+
+
+class Context(NamedTuple):
+    """For each flow, at that moment."""
+
+    is_watched: Flags  # It has addresses and times, and is no part of a known flood or scan.
+    dst_is_busy: Flags
+    dst_is_exposed: Flags
+
+
+class Detector:
+    """A kernel over tables of fixed size. A hit's KIND is 1 more than its place in `kinds`."""
+
+    kinds: ClassVar[tuple[Kind, ...]]
+    tables: dict[str, Slots]
+
+    def clear(self) -> None:
+        for slots in self.tables.values():
+            slots.clear()
+
+    def snapshot(self) -> dict[str, Any]:
+        return {name: slots.snapshot() for name, slots in self.tables.items()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name, slots in self.tables.items():
+            slots.restore(state[name])
+
+
+def no_hits(flows: int) -> Ints:
+    return np.zeros((flows, 6), np.int64)
+
+
+def counted(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}" if amount == 1 else f"{amount:,} {noun}s"
+
+
+@kernel
+def faded(count: int, elapsed: int, lifetime: int) -> int:
+    """What is left of a count that fades by a factor of e in `lifetime`."""
+    return int(count * np.exp(-max(elapsed, 0) / lifetime) + 0.5) if count else 0
+
+
+@kernel
+def tell(
+    table: Ints, row: int, hits: Ints, flow: int, now: int, kind: int, level: int, measure: int, rest: int = 0
+) -> None:
+    """Alert when a finding begins, rises a level, doubles, or has gone on for ten more minutes.
+
+    `rest` is how long such a thing may pause by its nature.
+    """
+    count = table[row, COUNT]
+    waited = now - table[row, TOLD_AT]
+    # A reminder after a long pause would only open another incident for the same thing.
+    is_due = _REMIND_EVERY <= waited < 3 * _REMIND_EVERY + rest
+    is_loud = level >= table[row, TOLD_LEVEL] or count >= 2 * table[row, TOLD_COUNT] or is_due
+    if is_loud:
+        table[row, TOLD_LEVEL] = max(table[row, TOLD_LEVEL], level + 1)
+        table[row, TOLD_COUNT], table[row, TOLD_AT] = count, now
+    elif 2000 * (count - table[row, NOTED_COUNT]) < count * (1 if count < 4000 else 20):
+        return
+    table[row, NOTED_COUNT] = count
+    hits[flow, KIND], hits[flow, LEVEL], hits[flow, IS_LOUD] = kind + 1, level, is_loud
+    hits[flow, AMOUNT], hits[flow, MEASURE], hits[flow, BEGAN] = count, measure, table[row, SINCE]
+
+
+@kernel
+def begin_again(table: Ints, row: int, since: int) -> None:
+    for column in range(TOLD_LEVEL, OWN):
+        table[row, column] = 0
+    table[row, SINCE] = since
