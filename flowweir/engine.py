@@ -143,7 +143,7 @@ class Engine:
         verdicts: Verdicts,
         standing: Standing,
     ) -> pl.DataFrame | None:
-        alerts = alert_table(flows, verdicts.threshold[rows], findings)
+        alerts = alert_table(flows, verdicts.threshold[rows], self.bundle.families(flows), findings)
         known = _known(rows, view, verdicts, standing)
         placed = self.correlator.advance(
             Candidates(alerts, flows["dst_ip"], findings, known, view.clock[rows]), view.clock
@@ -265,4 +265,5 @@ def _known(rows: Ints, view: View, verdicts: Verdicts, standing: Standing) -> In
         pairing.MODEL_IS_TRUSTED: verdicts.is_learned[rows],
         pairing.MODEL_IS_MISFIT: verdicts.is_misfit[rows],
     }
-    return np.array(list(facts)) @ np.array(list(facts.values()), np.int64)
+    known: Ints = np.array(list(facts)) @ np.array(list(facts.values()), np.int64)
+    return known

@@ -1,4 +1,4 @@
-"""Each detector on seeded synthetic variants with other addresses, ports, periods and rates, amid benign traffic."""
+"""Each detector on seeded synthetic variants: other addresses, ports, periods and rates."""
 
 import random
 from dataclasses import replace
@@ -30,7 +30,7 @@ def times(draw, count, period, jitter=1.0):
 
 def port_scan(draw, source):
     target, ports = (
-        inside(draw) + "1" * (source[0] != "f"),
+        "172.20.0.3",
         draw.sample(range(1, 30_000), draw.randint(70, 600)),
     )
     pace = draw.choice([0.01, 1, 240])

@@ -66,7 +66,7 @@ def test_scan_writes_its_results_and_a_failed_scan_keeps_them(tmp_path, size_mod
 
 
 def test_scan_merges_files_by_time_whatever_their_order(tmp_path, size_model):
-    records = [conn(20 * n) for n in range(300)]
+    records = [conn(20 * n, A, "10.0.0.1") for n in range(300)]
     whole = write_json(tmp_path / "whole.log", records)
     parts = [
         write_json(tmp_path / f"{n}.log", part)

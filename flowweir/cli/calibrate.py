@@ -33,6 +33,4 @@ def calibrate(
     print(
         f"The threshold moves from {bundle.threshold:.4g} to {copy.threshold:.4g}, which {copy.threshold_rule}."
     )
-    print(
-        "The bound treats flows as independent draws from the traffic to come, so cover at least a whole day."
-    )
+    print("The bound treats flows as independent draws from the traffic to come, so cover a whole day.")

@@ -156,7 +156,7 @@ class Correlator:
             self.incidents.changed(incident, clock, urgent)
 
     def _misfit_incident(self, alert: str, time: int, clock: int) -> Incident:
-        """One incident for a collapsed threshold. It takes in the open ones that have only the model's word."""
+        """One incident for a collapsed threshold. It absorbs those with only the model's word."""
         if self._misfit is None or self._misfit.status != "open":
             hearsay = [incident for incident in self.incidents.open.values() if not incident.evidence]
             self._misfit = hearsay[0] if hearsay else self.incidents.begin(alert, time, clock)

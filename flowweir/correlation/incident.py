@@ -1,6 +1,6 @@
 """An incident: what it has gathered, and the event that reports it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from typing import Any
 
@@ -164,9 +164,8 @@ class Incident:
     @staticmethod
     def restored(state: dict[str, Any]) -> "Incident":
         evidence = {key: Evidence(*values) for key, *values in state["evidence"]}
-        return Incident(
-            **state | {"model": state["model"] and Evidence(*state["model"]), "evidence": evidence}
-        )
+        model = Evidence(*state["model"]) if state["model"] else None
+        return replace(Incident(**state), model=model, evidence=evidence)
 
 
 _FIELDS = [member.name for member in fields(Incident)]

@@ -122,7 +122,7 @@ class Pairing:
         return self._incidents.merge(story, other, clock) if story else other
 
     def _crowd(self, hit: Trail, target: str, known: int, alert: str, time: int, clock: int) -> Incident:
-        """The one incident for a hub's visitors. It grows out of their story, if they have done nothing else."""
+        """The one incident for a hub's visitors. It grows out of their story, if that is all it is."""
         if hit.crowd is None or hit.crowd.status != "open":
             latest = hit.incident.survivor()
             is_theirs = len(latest.targets) == 1 and not latest.is_strong and latest.crowd_at is None

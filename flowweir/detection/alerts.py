@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,7 +22,8 @@ _IDENTITY = pl.concat_str(
 _MODEL_REASON = pl.format(
     "flow scored {}, threshold {}", pl.col("score").round(3), pl.col("threshold").round(3)
 )
-_FIELDS = ("score", "flow_id", "src_ip", "src_port", "dst_ip", "dst_port", "proto")
+_FAMILY_REASON = _MODEL_REASON + pl.format(", most like {}", "family").fill_null("")
+_FIELDS = ("score", "flow_id", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "family")
 
 
 class Finding(NamedTuple):
@@ -75,16 +76,19 @@ def in_order(model_rows: Ints, others: Sequence[tuple[int, Finding]]) -> tuple[I
     return rows[order], [findings[at] for at in order.tolist()]
 
 
-def alert_table(flows: pl.DataFrame, thresholds: Floats, findings: Sequence[Finding | None]) -> pl.DataFrame:
-    """One alert for each of these flows, at the time the flow ended."""
-    alerts = flows.with_columns(threshold=thresholds).select(
-        pl.col("end").alias("time"), pl.lit(MODEL).alias("detector"), *_FIELDS, reason=_MODEL_REASON
+def alert_table(
+    flows: pl.DataFrame, thresholds: Floats, families: pl.Series | None, findings: Sequence[Finding | None]
+) -> pl.DataFrame:
+    """One alert for each of these flows, at the time the flow ended. `families` are the model's guesses."""
+    alerts = flows.with_columns(threshold=thresholds, family=pl.lit(families, pl.String)).select(
+        pl.col("end").alias("time"), pl.lit(MODEL).alias("detector"), *_FIELDS, reason=_FAMILY_REASON
     )
     if others := {at: finding for at, finding in enumerate(findings) if finding}:
         places = list(others)
-        changes = {
+        changes: dict[str, list[Any]] = {
             "detector": [finding.detector for finding in others.values()],
             "score": [None] * len(places),
+            "family": [None] * len(places),
             "dst_ip": [finding.target for finding in others.values()],
             "dst_port": [finding.port for finding in others.values()],
             "reason": [finding.text for finding in others.values()],

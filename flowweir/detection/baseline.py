@@ -34,7 +34,7 @@ class Shift:
 
 
 class Baseline:
-    """The stream is cut into stretches of a quarter of the drift window, and some are kept, thinned, as blocks.
+    """The stream is cut into quarters of the drift window, and some are kept, thinned, as blocks.
 
     The first four are. After that one is kept every half hour of flow time, so that a change first stands out
     and in time becomes the norm. An epoch does not clear it: another year's traffic is what it should notice.
@@ -105,6 +105,6 @@ def summarise(blocks: Blocks, bundle: Bundle) -> dict[str, tuple[Reference, floa
             for block in np.split(values, sizes.cumsum()[:-1])
         ]
         middle = np.median(usual)
-        spread = 1.4826 * np.median(np.abs(usual - middle))
+        spread = 1.4826 * np.median(np.abs(np.subtract(usual, middle)))
         summary[name] = reference, max(SMALLEST_LIMIT, float(1.5 * middle), float(middle + SPREADS * spread))
     return summary

@@ -13,7 +13,8 @@ class Outcomes:
     def __init__(self, size: int) -> None:
         self._size = size
         self._totals = np.zeros(4, np.int64)
-        self.clear()
+        self._recent: Array = np.empty(0, np.int8)
+        self._alerted: Array = np.empty(0, np.bool_)
 
     def advance(self, labels: pl.Series, alerted: Flags) -> None:
         self._alerted = np.concatenate([self._alerted, alerted])[-self._size :]
@@ -38,8 +39,7 @@ class Outcomes:
         return float(self._alerted.mean()) if len(self._alerted) else None
 
     def clear(self) -> None:
-        self._recent: Array = np.empty(0, np.int8)
-        self._alerted: Array = np.empty(0, np.bool_)
+        self._recent, self._alerted = self._recent[:0], self._alerted[:0]
 
     def snapshot(self) -> dict[str, Any]:
         return {"totals": self._totals, "recent": self._recent, "alerted": self._alerted}

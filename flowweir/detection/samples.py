@@ -12,7 +12,7 @@ from flowweir.model.drivers import drivers
 def describe_samples(
     flows: pl.DataFrame, alerts: pl.DataFrame, bundle: Bundle
 ) -> tuple[list[str], list[str]]:
-    """Each flow as a native record with its alert's detector, score and drivers; and each alert's fuller reason."""
+    """Each flow as a native record with what raised its alert, and each alert's fuller reason."""
     records = json_lines(flows[list(SCHEMA)].hstack(alerts["score", "community_id"])).split("\n")
     samples, reasons = [], []
     for record, detector, reason, driven_by in zip(

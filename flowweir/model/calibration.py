@@ -44,7 +44,7 @@ def calibrate(
         )
     if threshold > 1:
         raise FlowweirError(
-            "too many of these flows get the highest score for any threshold to help; train on your own flows"
+            "so many of these flows get the top score that no threshold helps; train on your own flows"
         )
     bound = f"at most {100 * rate:g}% with {100 * confidence:g}% confidence"
     if is_labelled or all_benign:

@@ -10,7 +10,7 @@ MAX_DRIVERS = 3
 
 
 def drivers(bundle: Bundle, flows: pl.DataFrame) -> list[dict[str, float]]:
-    """For each flow, the features whose typical benign value would lower its score most, with their values."""
+    """For each flow, its values of the features whose benign median would lower its score most."""
     values = bundle.imputed(flows)
     rows, width = values.shape
     benign = bundle.references["benign"]
@@ -41,4 +41,5 @@ def drivers(bundle: Bundle, flows: pl.DataFrame) -> list[dict[str, float]]:
 
 
 def _logit(scores: Floats) -> Floats:
-    return np.log(scores.clip(1e-300) / (1 - scores).clip(1e-300))
+    logits: Floats = np.log(scores.clip(1e-300) / (1 - scores).clip(1e-300))
+    return logits

@@ -1,7 +1,7 @@
 """Beacons: short outward connections at a regular interval and of a regular size.
 
-A sequential test again. An interval and size near the conversation's typical ones step up by one, and any other
-steps down by two, which random arrivals almost never climb and jitter of up to half the period does.
+A sequential test: an interval and size near the conversation's typical ones step up by one, and any other
+steps down by two. Random arrivals almost never climb far, and jitter of up to half the period does.
 """
 
 from flowweir.arrays import Ints, kernel

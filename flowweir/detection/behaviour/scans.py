@@ -127,7 +127,7 @@ def _advance(
             continue
         if not claim(contacts, view.conversation[flow], now, HOUR)[1]:
             continue
-        from_home, is_ping = view.src_traits[flow] & HOME > 0, proto == ICMP or proto == ICMPV6
+        from_home, is_ping = view.src_traits[flow] & HOME > 0, proto in (ICMP, ICMPV6)
         steps = STEPS
         if from_home and not view.dst_traits[flow] & HOME:
             is_ordinary = proto == UDP or view.port_traits[flow] & (SERVICE | COMMON)
