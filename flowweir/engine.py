@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ from flowweir.arrays import Flags, Ints
 from flowweir.correlation import pairing
 from flowweir.correlation.correlator import Candidates, Correlator
 from flowweir.correlation.incident import Event
+from flowweir.correlation.silences import Silences
 from flowweir.detection import hosts
 from flowweir.detection.alerts import MODEL, SENSORS, Finding, alert_table, in_order, sensor_findings
 from flowweir.detection.behaviour import watch
@@ -58,6 +60,7 @@ class Engine:
         self.budget = Budget(bundle.threshold, settings.table_rows)
         self.popularity = Popularity(settings.table_rows // 2)
         self.correlator = Correlator(round(settings.window * SECOND))
+        self.silences = Silences()
         self.flows = 0
         self.alerts = Counter(dict.fromkeys(DETECTORS, 0))
         self._site = hosts.Site(settings.home_net, settings.shared_net)
@@ -100,6 +103,9 @@ class Engine:
             *sensor_findings(scored),
         ]
         rows, findings = in_order(np.flatnonzero(alerted), others)
+        if len(rows) and self.silences.rules:
+            is_heard = ~self.silences.advance(scored[rows], findings)
+            rows, findings = rows[is_heard], list(compress(findings, is_heard))
         alerts = (
             self._correlate(scored[rows], rows, findings, view, verdicts, standing) if len(rows) else None
         )
@@ -218,6 +224,7 @@ class Engine:
             "watch",
             "budget",
             "popularity",
+            "silences",
             "correlator",
         )
         return {name: getattr(self, name) for name in names}

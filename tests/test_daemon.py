@@ -20,7 +20,7 @@ def test_flows_become_alerts_incidents_and_metrics(site, size_model):
     (incident,) = eventually(lambda: [incident for incident in daemon.incidents() if incident["quiet"]])
     assert (incident["id"], incident["status"], incident["alerts"]) == (first["id"], "open", 2)
 
-    site.send(conn(100 + n, alerts=False, label="Benign") for n in range(600))
+    site.send(conn(100 + n, A, "10.0.0.1", alerts=False, label="Benign") for n in range(600))
     metrics = daemon.wait_for_flows(603)
     assert (metrics["false_alarm_rate"], metrics['labelled_flows_total{outcome="tn"}']) == (0, 600)
     assert metrics['incidents_total{severity="low"}'] == 1

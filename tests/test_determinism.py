@@ -64,6 +64,7 @@ def test_restarts_from_a_snapshot_change_nothing(content):
 @pytest.mark.parametrize("name", Run().engine.parts)
 def test_every_stateful_part_survives_a_snapshot(name):
     used = Run(**SETTINGS).feed(backlog(5)[0]).feed([conn(7)], lane=1, unread={0, 2})
+    used.engine.silences.replace([[1, "10.0.0.0/8", None, None]])
     saved = archive.pack(used.engine.parts[name].snapshot())
     fresh = Run(**SETTINGS).engine.parts[name]
     assert archive.pack(fresh.snapshot()) != saved

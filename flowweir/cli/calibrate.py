@@ -30,7 +30,5 @@ def calibrate(
     display.warn(tally.notes())
     copy = replace(calibration.calibrate(bundle, flows, far, confidence, benign), name=out.stem)
     copy.save(out)
-    print(
-        f"The threshold moves from {bundle.threshold:.4g} to {copy.threshold:.4g}, which {copy.threshold_rule}."
-    )
+    print(f"Threshold {copy.threshold:.4g} (it was {bundle.threshold:.4g}) {copy.threshold_rule}.")
     print("The bound treats flows as independent draws from the traffic to come, so cover a whole day.")

@@ -28,8 +28,8 @@ def demo(
     use_one_thread()
     print("Synthetic traffic in three acts, through an embedded Kafka broker and the daemon.")
     print("The first start compiles the scoring kernels, which takes a few seconds.", flush=True)
-    from flowweir.daemon.store import stored_incidents
     from flowweir.demo.story import Stage
+    from flowweir.store.incidents import stored_incidents
 
     with tempfile.TemporaryDirectory(prefix="flowweir-demo-") as state:
         stage = Stage(Path(state), listen, seed)

@@ -5,8 +5,8 @@ from typing import Any
 
 from flowweir.daemon.pipeline import Pipeline
 from flowweir.daemon.source import KafkaSource, Ranges, Read
-from flowweir.daemon.store import Store
 from flowweir.logs import log
+from flowweir.store.checkpoint import Store
 
 _FETCH_MESSAGES = 100_000
 

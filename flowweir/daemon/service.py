@@ -17,12 +17,13 @@ from flowweir.daemon.recovery import journal_entry, recover
 from flowweir.daemon.server import Server
 from flowweir.daemon.source import KafkaSource, Read
 from flowweir.daemon.status import Status
-from flowweir.daemon.store import Store
 from flowweir.engine import warm_up
 from flowweir.errors import FlowweirError
 from flowweir.flows.table import json_lines
 from flowweir.logs import log, warn_rarely
 from flowweir.model.bundle import Bundle
+from flowweir.store.checkpoint import Store
+from flowweir.store.incidents import events
 
 IDLE_SECONDS = 1
 SNAPSHOT_FLOWS = 1_000_000  # Bounds the time that a restart spends on the journal.
@@ -82,10 +83,10 @@ class Daemon:
             {"bundle": pipeline.engine.bundle.packed, "state": archive.pack(pipeline.snapshot())}
         )
         # If Kafka deleted journalled records, the engine may have forgotten some open incidents.
+        with self._store.transaction() as database:
+            stored_open = list(events(database, "status = 'open'"))
         known = {incident.id for incident in pipeline.engine.correlator.incidents.open.values()}
-        orphans = [
-            event | {"status": "closed"} for event in self._store.open_incidents() if event["id"] not in known
-        ]
+        orphans = [event | {"status": "closed"} for event in stored_open if event["id"] not in known]
         self._commit(iter([Outcome(incidents=orphans)]), None, {})
         # Steps make few cycles, and looking for them every 700 objects is a tenth of the work.
         gc.freeze()

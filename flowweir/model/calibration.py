@@ -39,7 +39,7 @@ def calibrate(
     if threshold is None:
         needed = math.ceil(math.log1p(-confidence) / math.log1p(-rate))
         raise FlowweirError(
-            f"{flows.height:,} usable flows are too few: a rate of {100 * rate:g}% with {100 * confidence:g}% "
+            f"{flows.height:,} flows are too few: a rate of {100 * rate:g}% with {100 * confidence:g}% "
             f"confidence needs at least {needed:,} that are not labelled as attacks"
         )
     if threshold > 1:
