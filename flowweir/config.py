@@ -5,12 +5,18 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, ValidationError
 
 from flowweir.errors import FlowweirError
+from flowweir.flows.mapping import Mapping
 from flowweir.settings import EngineSettings, Section
+
+if TYPE_CHECKING:
+    from flowweir.flows.layout import ReadOptions
+
+_OTHER_SOURCE = {"topic": "follow", "follow": "topic"}
 
 
 def _address(text: str) -> str:
@@ -54,8 +60,10 @@ class Outputs(Section):
 class Config(EngineSettings):
     kafka: str | None = Field(None, min_length=1)
     topic: Topic | None = None
+    follow: tuple[Path, ...] = ()
     group: str = Field("flowweir", min_length=1)
     format: str | None = None
+    formats: dict[str, Mapping] = Field(default_factory=dict, max_length=100)
     model: Path | None = None
     state: Path = Path("flowweir-state")
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9471"
@@ -64,6 +72,11 @@ class Config(EngineSettings):
     librdkafka: ClientSettings = Field(default_factory=dict)
     librdkafka_consumer: ClientSettings = Field(default_factory=dict)
     librdkafka_producer: ClientSettings = Field(default_factory=dict)
+
+    def reading(self, own: tuple[str, ...] | Literal["all"] = ()) -> "ReadOptions":
+        from flowweir.flows.layout import ReadOptions
+
+        return ReadOptions(self.format, own, self.timezone, tuple(self.formats.items()))
 
     @property
     def engine(self) -> EngineSettings:
@@ -87,12 +100,25 @@ def load_config(path: Path | None, **options: Any) -> Config:
         for key in ("model", "state"):
             if isinstance(table.get(key), str):
                 table[key] = path.parent / Path(table[key]).expanduser()
+        if isinstance(follow := table.get("follow"), str | list):
+            logs = [follow] if isinstance(follow, str) else follow
+            table["follow"] = [path.parent / Path(p).expanduser() if isinstance(p, str) else p for p in logs]
     given = {name: value for name, value in options.items() if value is not None and value != []}
     try:
-        return Config(**table | given)
+        return Config(**_with_one_source(table, given))
     except ValidationError as error:
         faults = [_describe(fault, path, given) for fault in error.errors()]
         raise FlowweirError("\n".join(faults)) from None
+
+
+def _with_one_source(table: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """An option's source replaces the file's. Followed logs need no broker, not even for the outputs."""
+    merged = {key: value for key, value in table.items() if _OTHER_SOURCE.get(key) not in given} | given
+    if merged.get("follow") and merged.get("topic"):
+        raise FlowweirError("give a topic or logs to follow, not both")
+    if merged.get("follow") and not merged.get("kafka") and isinstance(merged.get("outputs", {}), dict):
+        merged["outputs"] = {"kafka": False} | merged.get("outputs", {})
+    return merged
 
 
 def _with_secrets(value: Any) -> Any:
@@ -119,6 +145,8 @@ def _describe(fault: Any, path: Path | None, given: dict[str, Any]) -> str:
         return f"{place}: {fault['msg'].removeprefix('Value error, ')}"
     section: type[BaseModel] = Config
     for key in keys[:-1]:
+        if key not in section.model_fields:
+            continue  # The user's own name for a table, as in [formats.firewall].
         annotation = section.model_fields[key].annotation
         section = next(
             t for t in (annotation, *get_args(annotation)) if isinstance(t, type) and issubclass(t, BaseModel)

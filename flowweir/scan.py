@@ -92,6 +92,8 @@ def _run(files: list[FlowFile], engine: Engine, tally: Tally, lacking: set[str])
 
 
 def _first_clock(file: FlowFile) -> int:
+    if not file.can_be_read_twice:
+        return NO_TIME
     lane = Lane()
     for flows in file.read(Tally(), _PEEK_CHARACTERS):
         if flows.height:
@@ -122,6 +124,7 @@ def _summary(engine: Engine, tally: Tally, incidents: list[Event], lacking: set[
     return {
         "flows": tally.flows,
         "sensor_alerts": tally.alerts,
+        "stitched": tally.stitched,
         "rejected": tally.rejected.total(),
         "skipped": tally.skipped.total(),
         "alerts": engine.alerts.total(),

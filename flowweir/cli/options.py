@@ -5,7 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="Flow files: plain, gzip, zstd or Parquet.")]
+Files = Annotated[
+    list[Path], Argument(metavar="FILE...", help="Flow logs, pcaps or folders of them; - is standard input.")
+]
 Format = Annotated[
     str | None, Option(metavar="NAME", help="The input format, if it should not be recognised.")
 ]

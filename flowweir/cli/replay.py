@@ -26,7 +26,6 @@ def replay(
     """Send files into Kafka in time order, labels included."""
     from flowweir.config import load_config
     from flowweir.flows.files import Tally, open_files
-    from flowweir.flows.layout import ReadOptions
     from flowweir.logs import start_logging
     from flowweir.replay import Pace, Replay
 
@@ -37,7 +36,8 @@ def replay(
     start_logging()
     config = load_config(config_file, kafka=kafka, topic=topic, timezone=timezone)
     tally = Tally()
-    reading = ReadOptions(format, "all" if own_columns else (), config.timezone)
+    # The config's `format` is the topic's, which need not be that of these files.
+    reading = config.model_copy(update={"format": format}).reading("all" if own_columns else ())
     tables = [flows for file in open_files(files, reading) for flows in file.read(tally)]
     tally.require_flows(files)
     display.warn(tally.notes())
@@ -48,4 +48,5 @@ def replay(
         for lap in count() if loop else [0]:
             progress.reset(task)
             sender.send(lambda sent: progress.advance(task, sent), lap)
-    display.warn([f"sent {len(sender):,} flows to {config.topic}"])
+    alerts = f" and {tally.alerts:,} sensor alerts" if tally.alerts else ""
+    display.warn([f"sent {tally.flows:,} flows{alerts} to {config.topic}"])

@@ -26,7 +26,6 @@ def scan(
     from flowweir import scan as scanning
     from flowweir.config import load_config
     from flowweir.engine import Engine
-    from flowweir.flows.layout import ReadOptions
     from flowweir.model.bundle import Bundle
 
     config = load_config(
@@ -40,7 +39,7 @@ def scan(
         timezone=timezone,
     )
     bundle = Bundle.load(config.model)
-    reading = ReadOptions(config.format, bundle.own_columns, config.timezone)
+    reading = config.reading(bundle.own_columns)
     with display.progress(bar=False) as progress:
         task = progress.add_task("Scanning")
         result = scanning.scan(
@@ -72,6 +71,8 @@ def _overview(summary: dict[str, Any]) -> list[tuple[str, str]]:
         ("Alerts", f"{summary['alerts']:,}"),
         ("Incidents", f"{summary['incidents']:,} ({severities})"),
     ]
+    if summary["sensor_alerts"]:
+        rows.insert(1, ("Sensor alerts", f"{summary['sensor_alerts']:,} read"))
     if "confusion" in summary:
         far, recall = display.percent(summary.get("far")), display.percent(summary.get("recall"))
         rows.append(("Labels", f"false-alarm rate {far}, recall {recall}"))

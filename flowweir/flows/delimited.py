@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -14,7 +14,10 @@ from flowweir.flows.table import Batch, Rejection
 from flowweir.flows.times import TimeReader
 
 SEPARATORS = ",\t;|"
-ZEEK_FIELDS = "#fields"
+ZEEK_FIELDS = r'(?i)^\W?"?#fields\b'
+_TOTAL = r"(?i)^\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt\w*|average|mean)(\W|$)"
+_RESEMBLANCE = 4
+_REMARK = "it is a total or a row of units, not a record"
 _SPACED = "   "  # IoT-23 appends its label columns with three spaces in place of a tab.
 
 
@@ -27,19 +30,35 @@ class Header:
 
     @property
     def is_zeek(self) -> bool:
-        return self.line is not None and self.line.startswith(ZEEK_FIELDS)
+        return bool(re.match(ZEEK_FIELDS, self.line or ""))
+
+    @property
+    def allows_quotes(self) -> bool:
+        """Zeek quotes nothing, so a quote in its log is text, unless a spreadsheet has saved it since."""
+        return not self.is_zeek or self.separator != "\t" or '"' in (self.line or "")
+
+    def is_row(self, line: pl.Expr) -> pl.Expr:
+        """Not a comment, nor the header again."""
+        line = line.str.strip_prefix("\ufeff")
+        return ~line.str.contains('^"?#') & (line != (self.line or ""))
+
+
+def _splits(line: str) -> Iterator[tuple[str, tuple[str, ...], bool]]:
+    """For each separator in the line: the separator, the names, and whether it is Zeek's header."""
+    if len(line) > csv.field_size_limit():
+        return
+    zeek = bool(re.match(ZEEK_FIELDS, line))
+    for separator in SEPARATORS:
+        if separator in line:
+            cells = next(
+                csv.reader([line.replace(_SPACED, separator) if zeek else line], delimiter=separator)
+            )
+            yield separator, tuple(cells[1:] if zeek else cells), zeek
 
 
 def read_header(line: str, options: ReadOptions) -> Header | None:
     """The header that this line is, or implies; None for a title or anything unknown."""
-    if len(line) > csv.field_size_limit():
-        return None
-    for separator in SEPARATORS:
-        if separator not in line:
-            continue
-        zeek = line.startswith(ZEEK_FIELDS + separator)
-        cells = next(csv.reader([line.replace(_SPACED, separator) if zeek else line], delimiter=separator))
-        names = tuple(cells[1:] if zeek else cells)
+    for separator, names, zeek in _splits(line):
         layout = recognise(names, options)
         if isinstance(layout, Layout):
             return Header(names, separator, layout, line)
@@ -52,6 +71,19 @@ def read_header(line: str, options: ReadOptions) -> Header | None:
     return None
 
 
+def nearest_format(line: str, options: ReadOptions) -> str | None:
+    """What this line lacks to be the header of the format that it resembles most."""
+    best: tuple[int, str | None] = (_RESEMBLANCE - 1, None)
+    for _, names, _ in _splits(line):
+        for format in options.formats:
+            found = format.present(names)
+            absent = [format.fields[name].spellings[0] for name in format.required if name not in found]
+            likeness = len(found) + _RESEMBLANCE * len(set(format.hints) & set(names))
+            if absent and likeness > best[0]:
+                best = likeness, f"its columns are nearest to {format.name}'s, but lack {', '.join(absent)}"
+    return best[1] and f"{best[1]}. A mapping in the config can name other columns"
+
+
 def decode(lines: pl.Series, header: Header, times: TimeReader) -> Batch:
     """Read rows under a header. A row with the wrong number of cells is rejected, never shifted."""
     if header.layout is None:
@@ -60,7 +92,7 @@ def decode(lines: pl.Series, header: Header, times: TimeReader) -> Batch:
     rows = lines
     if header.is_zeek and _SPACED in (header.line or ""):
         rows = rows.str.replace_all(_SPACED, separator, literal=True)
-    quoted = not header.is_zeek and bool(rows.str.contains('"', literal=True).any())
+    quoted = header.allows_quotes and bool(rows.str.contains('"', literal=True).any())
     bare = rows
     if quoted:
         rows = rows.str.replace_all(rf' *({re.escape(separator)}) +"', '$1"')
@@ -73,20 +105,34 @@ def decode(lines: pl.Series, header: Header, times: TimeReader) -> Batch:
         filled = bare.str.strip_chars_end(separator).str.count_matches(separator, literal=True) + 1
         whole = (cells >= named) & (filled <= width)
     stray = bare.str.contains('"|\0[^' + re.escape(separator) + "]") if quoted else cells < 0
-    rejected = [
-        Rejection(
-            row,
-            "bad_row",
-            "a quote is out of place" if stray[row] else f"{cells[row]} cells, not {width}",
-            lines[row],
-        )
-        for row in (~whole | stray).arg_true()
-    ]
-    kept = (whole & ~stray).arg_true()
-    raw = _cells(rows.gather(kept) if rejected else rows, header, quoted).hstack([kept.alias("\0row")])
+    trailer = header.layout.format.trailer
+    is_trailer = rows.str.contains(rf"(?i)^\W*(?:{trailer})") if trailer else cells < 0
+    is_remark = rows.str.contains(_TOTAL) | ~rows.str.contains("[0-9]")
+
+    def fault(row: int) -> str:
+        if stray[row]:
+            return "a quote is out of place"
+        return _REMARK if whole[row] else f"{cells[row]} cells, not {width}"
+
+    is_bad = (~whole | stray | is_remark) & ~is_trailer
+    rejected = [Rejection(row, "bad_row", fault(row), lines[row]) for row in is_bad.arg_true()]
+    kept = (~is_bad & ~is_trailer).arg_true()
+    raw = _cells(rows if len(kept) == len(rows) else rows.gather(kept), header, quoted)
+    raw = raw.hstack([kept.alias("\0row")])
+    if identity := _identifying(header.layout, header.names[0]):
+        is_sum = raw.select(pl.all_horizontal(pl.selectors.by_name(identity).is_null())).to_series()
+        rejected += [Rejection(row, "bad_row", _REMARK, lines[row]) for row in kept.filter(is_sum)]
+        raw = raw.filter(~is_sum) if is_sum.any() else raw
     batch = normalise(raw, header.layout, times, lambda row: lines[row], comma=separator != ",")
     batch.rejected = sorted(batch.rejected + rejected, key=lambda rejection: rejection.row)
+    batch.skipped += Counter(not_a_flow=int(is_trailer.sum()))
     return batch
+
+
+def _identifying(layout: Layout, first: str) -> list[str]:
+    """Columns that a row of sums leaves empty, whatever its first cell says, and that a record never does."""
+    columns = [c.written for c in layout.fields if c.kind in ("text", "time") and c.written != first]
+    return columns if len(columns) > 2 and layout.format.name != "native" else []
 
 
 def _cells(rows: pl.Series, header: Header, quoted: bool) -> pl.DataFrame:

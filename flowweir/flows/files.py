@@ -1,25 +1,28 @@
-"""Files of flows: plain, gzip or zstd text, and Parquet, read a chunk at a time."""
+"""Files of flows: plain, gzip or zstd text, Parquet and packet captures, read a chunk at a time."""
 
 import gzip
 import io
 import re
+import shutil
 import sys
+import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import orjson
 import polars as pl
 
 from flowweir.errors import FlowweirError
-from flowweir.flows import delimited, json_records
 from flowweir.flows.layout import Layout, ReadOptions, recognise
 from flowweir.flows.normalise import normalise
-from flowweir.flows.table import Batch, concat, count_alerts
+from flowweir.flows.stitching import stitch_file
+from flowweir.flows.table import Batch, concat
+from flowweir.flows.tally import Tally as Tally
+from flowweir.flows.text import Numbered, UnknownFormat, read_text
 from flowweir.flows.times import TimeReader
 
 if sys.version_info >= (3, 14):
@@ -28,36 +31,13 @@ else:
     from backports import zstd
 
 CHUNK_CHARACTERS = 8 << 20
-MAX_LINE_CHARACTERS = 4 << 20
-MAX_TITLE_LINES = 100
-MAX_DOCUMENT_CHARACTERS = 256 << 20
+MAX_FILES = 100_000
+STANDARD_INPUT = Path("-")
+PACKETS = "pcap"
 _PARQUET_ROWS = 100_000
-_BLANK = rf'^[\s"{delimited.SEPARATORS}]*$'
-
-Lines = pl.DataFrame  # `line` is the text and `number` its place in the file.
-
-
-@dataclass
-class Tally:
-    """What became of every record read. `on_rejection` gets each dead letter."""
-
-    on_rejection: Callable[[dict[str, Any]], object] = lambda letter: None
-    flows: int = 0
-    alerts: int = 0  # Other sensors' alerts, which are rows of the table but not flows.
-    rejected: Counter[str] = field(default_factory=Counter)
-    skipped: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)
-
-    def require_flows(self, paths: Sequence[Path]) -> None:
-        if not self.flows and not self.alerts:
-            other = f" ({self.skipped.total():,} records of other kinds)" if self.skipped else ""
-            raise FlowweirError(f"no flows in {', '.join(map(str, paths))}{other}")
-
-    def notes(self) -> list[str]:
-        return [
-            f"{count:,} rejected as {reason}, first at {self.examples[reason]}"
-            for reason, count in self.rejected.most_common()
-        ]
+_PARQUET = b"PAR1"
+# pcap in both byte orders, with micro- or nanoseconds, and pcapng.
+_CAPTURES = tuple(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")))
 
 
 @dataclass(frozen=True)
@@ -65,31 +45,49 @@ class FlowFile:
     path: Path
     name: str  # Names the file in flow ids.
     options: ReadOptions
+    in_folder: bool = False  # Nobody named it, so it may hold something else.
+
+    @property
+    def can_be_read_twice(self) -> bool:
+        return self.path != STANDARD_INPUT and self.path.is_file()
+
+    @property
+    def _shown(self) -> str:
+        return "standard input" if self.path == STANDARD_INPUT else str(self.path)
 
     def read(self, tally: Tally, chunk: int = CHUNK_CHARACTERS) -> Iterator[pl.DataFrame]:
-        """Flow tables in file order."""
-        rows = flows = 0
-        first_fault = None
+        """Flow tables in about file order, with one-way records stitched."""
         try:
-            for batch, numbers in self._batches(chunk):
-                for rejection in batch.rejected:
-                    line = numbers[rejection.row]
-                    fault = f"{self.path} line {line}: {rejection.detail}"
-                    first_fault = first_fault or fault
-                    tally.rejected[rejection.reason] += 1
-                    tally.examples.setdefault(rejection.reason, fault)
-                    tally.on_rejection({"file": str(self.path), "line": line, **rejection.described()})
-                tally.skipped += batch.skipped
-                tally.alerts += (alerts := count_alerts(batch.flows))
-                tally.flows += batch.flows.height - alerts
-                flows += batch.flows.height
-                yield self._identified(batch.flows, rows)
-                rows += len(numbers)
+            for flows in stitch_file(self._records(tally, chunk), tally):
+                tally.count(flows)
+                yield flows
+        except UnknownFormat:
+            if not self.in_folder:
+                raise
+            tally.passed_over.append(self.name)
         except (OSError, EOFError, zlib.error, zstd.ZstdError) as error:
             raise FlowweirError(
-                f"cannot read {self.path}: {getattr(error, 'strerror', None) or error}"
+                f"cannot read {self._shown}: {getattr(error, 'strerror', None) or error}"
             ) from error
-        if first_fault and not flows:
+
+    def _records(self, tally: Tally, chunk: int) -> Iterator[pl.DataFrame]:
+        rows = kept = 0
+        first_fault = None
+        for batch, numbers in self._batches(chunk):
+            is_foreign = not batch.flows.height and not batch.skipped and batch.rejected
+            if self.in_folder and not rows and is_foreign and batch.rejected[0].reason == "unknown_format":
+                raise UnknownFormat
+            for rejection in batch.rejected:
+                line = numbers[rejection.row]
+                first_fault = first_fault or f"{self._shown} line {line}: {rejection.detail}"
+                tally.reject(rejection, f"{self._shown} line {line}")
+                tally.on_rejection({"file": self._shown, "line": line, **rejection.described()})
+            tally.skipped += batch.skipped
+            tally.formats += batch.formats
+            kept += batch.flows.height
+            yield self._identified(batch.flows, rows)
+            rows += len(numbers)
+        if first_fault and not kept and not self.in_folder:
             raise FlowweirError(f"no record can be read as a flow; {first_fault}")
 
     def _identified(self, flows: pl.DataFrame, rows_before: int) -> pl.DataFrame:
@@ -98,21 +96,34 @@ class FlowFile:
             flows = flows.with_columns(pl.col("flow_id").fill_null(pl.lit(f"{self.name}:") + row))
         return flows.drop("row")
 
-    def _batches(self, chunk: int) -> Iterator[tuple[Batch, pl.Series]]:
-        with self.path.open("rb") as file:
-            if file.peek(4).startswith(b"PAR1"):
-                yield from self._parquet()
-            else:
-                yield from self._text(io.TextIOWrapper(_decompressed(file), "utf-8-sig", "replace"), chunk)
+    def _batches(self, chunk: int) -> Iterator[Numbered]:
+        with open(0, "rb", closefd=False) if self.path == STANDARD_INPUT else self.path.open("rb") as file:
+            content = _decompressed(file)
+            magic = content.peek(4)
+            if not magic.startswith((_PARQUET, *_CAPTURES)):
+                text = io.TextIOWrapper(content, "utf-8-sig", "replace")
+                yield from read_text(text, self._shown, self.options, chunk)
+                return
+            with _on_disk(content, self.path if content is file and self.can_be_read_twice else None) as path:
+                yield from self._parquet(path) if magic.startswith(_PARQUET) else self._packets(path)
 
-    def _parquet(self) -> Iterator[tuple[Batch, pl.Series]]:
+    def _packets(self, path: Path) -> Iterator[Numbered]:
+        from flowweir.flows.packets import read_pcap
+
+        if self.options.own and self.options.own != "all":
+            raise FlowweirError(f"{self._shown}: the model needs {self.options.own[0]}, which packets lack")
+        for flows in read_pcap(path):
+            rows = flows.with_row_index("row")
+            yield Batch(rows, formats=Counter({PACKETS: flows.height})), rows.get_column("row")
+
+    def _parquet(self, path: Path) -> Iterator[Numbered]:
         times = TimeReader(self.options.timezone)
         try:
-            table = pl.scan_parquet(self.path, glob=False)
+            table = pl.scan_parquet(path, glob=False)
             layout = recognise(tuple(table.collect_schema().names()), self.options)
             if not isinstance(layout, Layout):
-                raise FlowweirError(f"{self.path}: its columns fit none of {self.options.tried}")
-            self._require_columns(layout)
+                raise UnknownFormat(f"{self._shown}: its columns fit none of {self.options.tried}")
+            layout.require_columns(self._shown)
             wanted = list({column.written for column in layout.fields + layout.own})
             before = 0
             for raw in table.select(pl.selectors.by_name(wanted)).collect_batches(chunk_size=_PARQUET_ROWS):
@@ -122,93 +133,8 @@ class FlowFile:
                 before += raw.height
         except pl.exceptions.PolarsError as error:
             raise FlowweirError(
-                f"cannot read {self.path} as Parquet: {str(error).splitlines()[0]}"
+                f"cannot read {self._shown} as Parquet: {str(error).splitlines()[0]}"
             ) from error
-
-    def _text(self, stream: IO[str], chunk: int) -> Iterator[tuple[Batch, pl.Series]]:
-        chunks = self._chunks(stream, chunk)
-        head = next(chunks, None)
-        if head is None:
-            raise FlowweirError(f"{self.path} is empty")
-        if "\0" in head.item(0, "line"):
-            raise FlowweirError(f"{self.path}: unknown format, it is not UTF-8 text")
-        times = TimeReader(self.options.timezone)
-        for at, line in enumerate(head.get_column("line").head(MAX_TITLE_LINES)):
-            if re.match(r"\s*(\[\s*($|\{)|\{\s*$)", line):
-                return self._json(self._document(chain([head.slice(at)], chunks)), times)
-            if line.lstrip().startswith('{"') or re.match(r'\s*\{\s+"', line):
-                # Lines above the first whole record are rejected, since a log may start mid-line.
-                return self._json(chain([head], chunks), times)
-            if header := delimited.read_header(line, self.options):
-                return self._rows(chain([head.slice(at)], chunks), header, times)
-        raise FlowweirError(
-            f"{self.path}: unknown format, found no header or JSON record. Tried {self.options.tried}"
-        )
-
-    def _chunks(self, stream: IO[str], size: int) -> Iterator[Lines]:
-        before = 0
-        while text := stream.read(size):
-            rest = stream.readline(MAX_LINE_CHARACTERS)
-            lines = pl.Series("line", [(text + rest).removesuffix("\n")]).str.split("\n").explode()
-            if len(rest) == MAX_LINE_CHARACTERS and not (before == 0 and text.lstrip().startswith("[")):
-                raise FlowweirError(f"{self.path} line {before + len(lines)} is longer than 4 MiB")
-            numbered = lines.to_frame().with_columns(number=pl.int_range(before + 1, before + 1 + len(lines)))
-            before += len(lines)
-            if not (filled := numbered.filter(~pl.col("line").str.contains(_BLANK))).is_empty():
-                yield filled
-
-    def _document(self, chunks: Iterator[Lines]) -> Iterator[Lines]:
-        """One JSON array, or indented objects one after another, as lines numbered by record."""
-        parts, size = [], 0
-        for lines in chunks:
-            parts.append(lines.get_column("line").str.join("\n").item())
-            if (size := size + len(parts[-1])) > MAX_DOCUMENT_CHARACTERS:
-                raise FlowweirError(
-                    f"{self.path} is over 256 MiB of JSON in one piece; write one record per line"
-                )
-        text = "".join(parts).strip()
-        try:
-            records = orjson.loads(
-                text if text[0] == "[" else "[" + re.sub(r"\}\s*\{(?=\n)", "},{", text) + "]"
-            )
-            compact = pl.Series("line", [orjson.dumps(record).decode() for record in records], pl.String)
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError) as error:
-            raise FlowweirError(f"{self.path} is not valid JSON: {error}") from error
-        yield from compact.to_frame().with_row_index("number", 1).iter_slices(_PARQUET_ROWS)
-
-    def _json(self, chunks: Iterator[Lines], times: TimeReader) -> Iterator[tuple[Batch, pl.Series]]:
-        for lines in chunks:
-            batch = json_records.decode(
-                lines.get_column("line").cast(pl.Binary).to_list(), self.options, times
-            )
-            for rejection in batch.rejected:
-                if rejection.reason == "missing_column":
-                    raise FlowweirError(f"{self.path}: {rejection.detail}")
-            yield batch, lines.get_column("number")
-
-    def _rows(
-        self, chunks: Iterator[Lines], header: delimited.Header, times: TimeReader
-    ) -> Iterator[tuple[Batch, pl.Series]]:
-        for lines in chunks:
-            # Logs joined end to end change their columns at each new header.
-            changes = lines.get_column("line").str.starts_with(delimited.ZEEK_FIELDS).arg_true().to_list()
-            for first, last in zip([0, *changes], [*changes, lines.height], strict=True):
-                section = lines.slice(first, last - first)
-                if first in changes and first < last:
-                    header = delimited.read_header(section.item(0, "line"), self.options) or header
-                if header.layout:
-                    self._require_columns(header.layout)
-                line = pl.col("line").str.strip_prefix("\ufeff")
-                section = section.filter(~line.str.starts_with("#") & (line != (header.line or "")))
-                if not section.is_empty():
-                    yield (
-                        delimited.decode(section.get_column("line"), header, times),
-                        section.get_column("number"),
-                    )
-
-    def _require_columns(self, layout: Layout) -> None:
-        if layout.lacking:
-            raise FlowweirError(f"{self.path}: {layout.refusal}")
 
 
 def _decompressed(file: io.BufferedReader) -> Any:
@@ -218,20 +144,54 @@ def _decompressed(file: io.BufferedReader) -> Any:
     return zstd.ZstdFile(file) if magic.startswith(b"\x28\xb5\x2f\xfd") else file
 
 
+@contextmanager
+def _on_disk(content: Any, path: Path | None) -> Iterator[Path]:
+    """Parquet and packets are read by path, so a pipe or a compressed file is copied first."""
+    if path:
+        yield path
+        return
+    with tempfile.NamedTemporaryFile(prefix="flowweir-") as copy:
+        shutil.copyfileobj(content, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def _files_under(folder: Path) -> list[Path]:
+    found: list[Path] = []
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_file():
+            found.append(entry)
+        elif entry.is_dir() and not entry.is_symlink():
+            found += _files_under(entry)
+        if len(found) > MAX_FILES:
+            raise FlowweirError(f"{folder} holds over {MAX_FILES:,} files; name its parts one at a time")
+    return found
+
+
 def open_files(paths: Sequence[Path], options: ReadOptions) -> list[FlowFile]:
-    """Name each file by its base name, or by its place among the arguments too where two share one."""
-    names = [re.sub(r"\.(gz|zst|zstd)$", "", path.name).encode(errors="replace").decode() for path in paths]
+    """A file is named by its base name or its path in a folder, and by its place too where two share one."""
+    found: list[tuple[Path, str, bool]] = []
+    for path in paths:
+        if path == STANDARD_INPUT:
+            found.append((path, "stdin", False))
+        elif path.is_dir():
+            found += [(file, str(file.relative_to(path)), True) for file in _files_under(path)]
+        else:
+            found.append((path, path.name, False))
+    names = [re.sub(r"\.(gz|zst|zstd)$", "", name).encode(errors="replace").decode() for _, name, _ in found]
     uses = Counter(names)
     return [
-        FlowFile(path, name if uses[name] == 1 else f"{name}#{at}", options)
-        for at, (path, name) in enumerate(zip(paths, names, strict=True), 1)
+        FlowFile(path, name if uses[name] == 1 else f"{name}#{at}", options, in_folder)
+        for at, ((path, _, in_folder), name) in enumerate(zip(found, names, strict=True), 1)
     ]
 
 
 def read_all(
     paths: Sequence[Path], options: ReadOptions | None = None, tally: Tally | None = None
 ) -> pl.DataFrame:
-    """Whole files as one flow table."""
+    """Whole files as one flow table, other sensors' alerts included."""
     tally = tally or Tally()
     tables = [flows for file in open_files(paths, options or ReadOptions()) for flows in file.read(tally)]
     tally.require_flows(paths)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import polars as pl
+
+from flowweir.flows.table import COUNTS
 
 Kind = Literal["number", "whole", "text", "time"]
 NESTING = "\x1f"  # Joins the keys of nested JSON objects, since a key may itself hold a dot.
@@ -69,6 +71,13 @@ class Format:
     derived: Mapping[str, pl.Expr] = field(default_factory=dict)
     # A dot in a field's usual spelling stands for a nested JSON object.
     nested: bool = False
+    # How the lines start that the tool prints under its rows, as a regular expression.
+    trailer: str | None = None
+    # Columns that give a file away as this tool's, though they are not enough to make a flow.
+    hints: tuple[str, ...] = ()
+    # A user named every field, so a table that lacks one has a misspelt mapping.
+    is_mapped: bool = False
+    time_format: str | None = None
     # Column names for files that are published without a header, given their first row.
     headerless: Callable[[Sequence[str]], Sequence[str] | None] = lambda cells: None
     # Dates such as 04/07/2017 are day first, on a 12-hour clock that may lack AM and PM.
@@ -78,8 +87,15 @@ class Format:
     not_own: frozenset[str] = field(default_factory=frozenset)
     own_text: frozenset[str] = field(default_factory=frozenset)
 
-    def locate(self, names: Sequence[str]) -> dict[str, str] | None:
-        """Map each field that is present to its column, or None if the names are not this format's."""
+    @cached_property
+    def whole_fields(self) -> frozenset[str]:
+        """Those declared so, and those that become a port or a count without another field's help."""
+        counted = [self.columns[name] for name in ("src_port", "dst_port", *COUNTS) if name in self.columns]
+        alone = {names[0] for column in counted if len(set(names := column.meta.root_names())) == 1}
+        return frozenset(alone | {name for name, spec in self.fields.items() if spec.kind == "whole"})
+
+    def present(self, names: Sequence[str]) -> dict[str, str]:
+        """Map each field that is present to its column."""
         written = {folded(name): name for name in reversed(names)}
         found = {}
         for name, spec in self.fields.items():
@@ -88,6 +104,11 @@ class Format:
                     # A shipper's `@timestamp` must not hide the sensor's `timestamp`.
                     found[name] = spelling if spelling in names else written[folded(spelling)]
                     break
+        return found
+
+    def locate(self, names: Sequence[str]) -> dict[str, str] | None:
+        """The fields that are present, or None if the names are not this format's."""
+        found = self.present(names)
         matches = all(name in found for name in self.required) and (
             not self.any_of or any(name in found for name in self.any_of)
         )

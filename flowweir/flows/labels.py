@@ -2,14 +2,17 @@
 
 import polars as pl
 
-_BENIGN = ["benign", "normal", "0", "0.0", "false"]
-_UNLABELLED = ["unknown", "background", "unlabeled", "unlabelled", "no label", "needmanuallabel", "cic"]
+# Case, punctuation and a word such as "traffic" after the name do not change a label's meaning.
+_BENIGN = (
+    r"(?i)^[\W_]*(benign|normal|legit|clean|no[nt]?[\W_]*(attack|malicious)"
+    r"|(no|false|good|0+([.,]0+)?)[\W_]*$)"
+)
+_UNLABELLED = r"(?i)^[\W_]*(unknown|background|unlabell?ed|no[\W_]*label|needmanuallabel|(cic)?[\W_]*$)"
 
 
 def label_of(written: pl.Expr) -> pl.Expr:
     """0 for benign, null for a tool's placeholder or an undecided flow, and 1 for any attack's name."""
-    word = written.str.to_lowercase()
-    return pl.when(~word.is_in(_UNLABELLED)).then(~word.is_in(_BENIGN)).cast(pl.Int8)
+    return pl.when(~written.str.contains(_UNLABELLED)).then(~written.str.contains(_BENIGN)).cast(pl.Int8)
 
 
 def family_of(name: pl.Expr, label: pl.Expr) -> pl.Expr:

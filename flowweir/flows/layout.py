@@ -7,6 +7,8 @@ from typing import Literal
 from flowweir.errors import FlowweirError
 from flowweir.flows.format import Format, Kind, folded, snake
 from flowweir.flows.formats import FORMATS
+from flowweir.flows.formats.mapped import mapped_format
+from flowweir.flows.mapping import Mapping
 
 MAX_COLUMNS = 2000
 
@@ -17,14 +19,21 @@ class ReadOptions:
     # A format's own columns to carry along: the ones a bundle needs, or all there are.
     own: tuple[str, ...] | Literal["all"] = ()
     timezone: str = "UTC"
+    mappings: tuple[tuple[str, Mapping], ...] = ()
 
     def __post_init__(self) -> None:
-        if self.format is not None and self.format not in FORMATS:
-            raise FlowweirError(f"unknown format {self.format!r}; the formats are {', '.join(FORMATS)}")
+        if self.format is not None and self.format not in self._known:
+            raise FlowweirError(f"unknown format {self.format!r}; the formats are {', '.join(self._known)}")
+
+    @property
+    def _known(self) -> dict[str, Format]:
+        """A user's own come first, and replace a built-in one of the same name."""
+        mapped = {name: mapped_format(name, mapping) for name, mapping in self.mappings}
+        return mapped | {name: format for name, format in FORMATS.items() if name not in mapped}
 
     @property
     def formats(self) -> list[Format]:
-        return [FORMATS[self.format]] if self.format else list(FORMATS.values())
+        return [self._known[self.format]] if self.format else list(self._known.values())
 
     @property
     def tried(self) -> str:
@@ -55,6 +64,18 @@ class Layout:
             f"the model needs {', '.join(self.lacking[:8])}{more}, "
             f"which these {self.format.name} records lack"
         )
+
+    def require_columns(self, name: str) -> None:
+        """For a table, whose rows all have the same columns."""
+        if self.lacking:
+            raise FlowweirError(f"{name}: {self.refusal}")
+        absent = self.format.fields.keys() - {column.name for column in self.fields}
+        if self.format.is_mapped and absent:
+            key = min(absent)
+            column = self.format.fields[key].spellings[0]
+            raise FlowweirError(
+                f"{name} has no column {column!r}, which formats.{self.format.name}.{key} names"
+            )
 
 
 @lru_cache(maxsize=1024)

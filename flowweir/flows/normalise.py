@@ -6,10 +6,10 @@ from functools import cache
 
 import polars as pl
 
-from flowweir.flows import addresses
+from flowweir.flows import addresses, numbers
 from flowweir.flows.format import Format, Kind
 from flowweir.flows.layout import Column, Layout
-from flowweir.flows.table import COUNTS, OPTIONAL, SCHEMA, SECOND, TIME, Batch, Rejection
+from flowweir.flows.table import COUNTS, ONE_WAY, OPTIONAL, SCHEMA, SECOND, TIME, Batch, Rejection
 from flowweir.flows.times import LAST_TIME, TimeReader, from_epoch, why_unreadable
 
 _MISSING = ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
@@ -37,10 +37,13 @@ def normalise(
             continue
         fields[column.name] = values = _parse(written, column, times, layout.format, comma)
         if column.kind != "text" and values.null_count() > written.null_count():
-            for at, value in _unread(written, values):
-                reason, why = "bad_number", "is not a number"
+            for at, value in _unread(
+                written, values, column.kind == "time" and not layout.format.time_format
+            ):
+                reason, why = "bad_number", numbers.why_unreadable(value)
                 if column.kind == "time":
                     reason, why = "bad_time", why_unreadable(value, layout.format.day_first)
+                    why = f"does not fit {pattern}" if (pattern := layout.format.time_format) else why
                 faults.setdefault(at, (reason, f"{column.written.strip()} {value!r} {why}"))
 
     *additions, mapped, checked = _plan(layout.format, tuple(fields))
@@ -72,30 +75,34 @@ def normalise(
     for name in OPTIONAL:
         if name in flows and not flows.get_column(name).count():
             flows.drop_in_place(name)
-    return Batch(flows, rejected, skipped)
+    if "one_way" in flows and not flows.get_column("one_way").count():
+        flows = flows.drop(ONE_WAY, strict=False)
+    return Batch(flows, rejected, skipped, Counter({layout.format.name: flows.height}))
 
 
 def _parse(written: pl.Series, column: Column, times: TimeReader, format: Format, comma: bool) -> pl.Series:
     if column.kind == "text":
         return _cleaned(written)
     if column.kind != "time":
-        return _numbers(written, comma)
+        return numbers.parse(written, column.name in format.whole_fields, comma)
     if isinstance(written.dtype, pl.Datetime):
         return (
             written.dt.convert_time_zone("UTC").cast(TIME)
             if written.dtype.time_zone
             else times.localise(written)
         )
-    if written.dtype.is_numeric():
+    if written.dtype.is_numeric() and not format.time_format:
         return from_epoch(written.cast(pl.Float64))
     text = _cleaned(written)
+    if format.time_format:
+        return times.parse_as(text, format.time_format)
     return times.parse(text.str.replace(r"^(\d+),(\d+)$", "$1.$2") if comma else text, format.day_first)
 
 
 def _own(written: pl.Series, column: Column, comma: bool) -> pl.Series:
     if column.kind == "text":
         return _cleaned(written).alias(column.name)
-    values = _numbers(written, comma).alias(column.name)
+    values = numbers.parse(written, False, comma).alias(column.name)
     return values.set(~values.is_finite(), None)
 
 
@@ -105,27 +112,13 @@ def _cleaned(written: pl.Series) -> pl.Series:
     return text.set(missing, None) if missing.any() else text
 
 
-def _numbers(written: pl.Series, comma: bool) -> pl.Series:
-    if written.dtype.is_numeric():
-        return written.cast(pl.Float64)
-    if isinstance(written.dtype, pl.Duration):
-        return written.dt.total_microseconds() / SECOND
-    text = written.cast(pl.String)
-    values = text.cast(pl.Float64, strict=False)
-    unread = (values.is_null() & text.is_not_null()).arg_true()
-    if unread.is_empty():
-        return values
-    odd = text.gather(unread).str.strip_chars()
-    decimal = (odd.str.replace(",", ".", literal=True) if comma else odd).cast(pl.Float64, strict=False)
-    hexadecimal = odd.str.extract(r"^0[xX]([0-9a-fA-F]{1,15})$").str.to_integer(base=16)
-    return values.scatter(unread, decimal.fill_null(hexadecimal.cast(pl.Float64)))
-
-
-def _unread(written: pl.Series, values: pl.Series) -> list[tuple[int, str]]:
+def _unread(written: pl.Series, values: pl.Series, is_epoch: bool) -> list[tuple[int, str]]:
     """Cells that held something unreadable, as opposed to nothing or an impossible number."""
     at = (values.is_null() & written.is_not_null()).arg_true()
     text = _cleaned(written.gather(at))
-    faulty = text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()
+    faulty = text.is_not_null()
+    if is_epoch:
+        faulty &= text.cast(pl.Float64, strict=False).is_null()
     return list(zip(at.filter(faulty), text.filter(faulty).str.head(80), strict=True))
 
 
@@ -137,10 +130,10 @@ def _within(value: pl.Expr, highest: float) -> pl.Expr:
 def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], ...]:
     """Four steps: add the fields that are absent, then the derived ones, then map, then check."""
     schema = dict(SCHEMA)
-    for name, dtype in OPTIONAL.items():
+    for name, dtype in {**OPTIONAL, **ONE_WAY}.items():
         if name in format.columns:
             sources = format.columns[name].meta.root_names()
-            if not sources or any(source in present or source in format.derived for source in sources):
+            if name in ONE_WAY or not sources or not {*present, *format.derived}.isdisjoint(sources):
                 schema[name] = dtype
     lacking = [
         pl.lit(None, _DTYPES[field.kind]).alias(name)
@@ -150,7 +143,7 @@ def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], ...]
     given = {name: format.columns.get(name, pl.lit(None, dtype)) for name, dtype in schema.items()}
     given["duration"] = _within(given["duration"], _LONGEST_FLOW)
     for name in ("start", "end"):
-        given[name] = given[name].cast(pl.Int64)
+        given[name] = given[name].cast(pl.Int64, strict=False)
 
     start, end, duration = pl.col("start"), pl.col("end"), pl.col("duration")
     span = (duration * SECOND).round().cast(pl.Int64).fill_null(0)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -36,6 +36,8 @@ SCHEMA = pl.Schema(
 OPTIONAL = pl.Schema(
     {"community_id": pl.String(), "detector": pl.String(), "signature": pl.String(), "priority": pl.Int8()}
 )
+# Only stitching sees these. `one_way` is true or null.
+ONE_WAY = pl.Schema({"one_way": pl.Boolean(), "tcp_flags": pl.Int64()})
 SENSOR_DETECTORS = ("suricata", "zeek")
 COUNTS = ("bytes_fwd", "bytes_bwd", "packets_fwd", "packets_bwd")
 REJECTION_REASONS = (
@@ -66,6 +68,15 @@ class Batch:
     flows: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={"row": pl.UInt32, **SCHEMA}))
     rejected: list[Rejection] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
+    formats: Counter[str] = field(default_factory=Counter)  # How many rows each format gave.
+
+    def renumbered(self, rows: pl.Series) -> "Batch":
+        """With each record's index in a larger run of records."""
+        return replace(
+            self,
+            flows=self.flows.with_columns(row=rows.gather(self.flows.get_column("row"))),
+            rejected=[replace(rejection, row=rows[rejection.row]) for rejection in self.rejected],
+        )
 
     @staticmethod
     def join(parts: Sequence["Batch"]) -> "Batch":
@@ -76,6 +87,7 @@ class Batch:
             concat([part.flows for part in parts]).sort("row"),
             sorted((r for part in parts for r in part.rejected), key=lambda r: r.row),
             sum((part.skipped for part in parts), Counter()),
+            sum((part.formats for part in parts), Counter()),
         )
 
 

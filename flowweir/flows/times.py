@@ -1,5 +1,7 @@
 """Time stamps as sensors and spreadsheets write them."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -7,6 +9,7 @@ from flowweir.flows.table import SECOND, TIME
 
 LAST_TIME = 253_402_214_400 * SECOND  # The last day of year 9999, where RFC 3339 ends.
 _HOUR = 3600 * SECOND
+_FEW = 500
 
 _ZONED = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f %#z")
 _MERIDIEM = ("%I:%M:%S%.f %p", "%I:%M %p")
@@ -39,6 +42,11 @@ def why_unreadable(value: str, day_first: bool) -> str:
     return "is ambiguous (day or month first); write dates year first, as in ISO 8601"
 
 
+def parse_with(values: pl.Series, pattern: str) -> pl.Series:
+    zone = "UTC" if re.search("%[:#]*z|%s|%[+]", pattern) else None
+    return values.str.to_datetime(pattern, time_unit="us", time_zone=zone, strict=False, cache=False)
+
+
 class TimeReader:
     """Parses one source's time stamps. `in_order` lets earlier rows settle a 12-hour clock."""
 
@@ -59,26 +67,31 @@ class TimeReader:
         times = from_epoch(values.cast(pl.Float64, strict=False))
         unread = (times.is_null() & values.is_not_null()).arg_true()
         day_first_patterns = [f"%d/%m/%Y {clock}" for clock in _PLAIN + _MERIDIEM] if day_first else []
-        for pattern in (*day_first_patterns, *_ZONED, *_LOCAL):
+        patterns = [*day_first_patterns, *_ZONED, *_LOCAL]
+        if len(unread) > _FEW:
+            # A pattern that fails costs as much as one that fits, so try first what fits the first row.
+            first = values.gather(unread.head(1))
+            fitting = next((pattern for pattern in patterns if parse_with(first, pattern).count()), None)
+            patterns.sort(key=lambda pattern: pattern != fitting)
+        for pattern in patterns:
             if unread.is_empty():
                 break
-            found = self._parse_as(values.gather(unread), pattern)
+            found = self.parse_as(values.gather(unread), pattern, pattern.startswith("%d/%m/%Y %H"))
             if found.null_count() == len(values):
                 continue
             times = found if len(unread) == len(values) else times.scatter(unread, found)
             unread = unread.filter(found.is_null())
         return times.alias(values.name)
 
-    def _parse_as(self, values: pl.Series, pattern: str) -> pl.Series:
-        zone = "UTC" if pattern in _ZONED else None
-        found = values.str.to_datetime(pattern, time_unit="us", time_zone=zone, strict=False, cache=False)
+    def parse_as(self, values: pl.Series, pattern: str, may_lack_meridiem: bool = False) -> pl.Series:
+        found = parse_with(values, pattern)
         if found.null_count() == len(found):
             return found.cast(TIME)
         # A two-digit year parses as the first century; leave it unread.
         found = found.set(found.dt.year() < 1000, None)
-        if pattern.startswith("%d/%m/%Y %H"):
+        if may_lack_meridiem:
             found = self._settle_meridiem(found)
-        return found if zone else self.localise(found)
+        return found if found.dtype == TIME else self.localise(found)
 
     def _settle_meridiem(self, naive: pl.Series) -> pl.Series:
         """Read hours without AM or PM as 08:00 to 19:59, unless the other half continues the row before."""

@@ -54,13 +54,7 @@ _sport, _dport = pl.col("sport"), pl.col("dport")
 _icmp_type = pl.when(_number == ICMP).then(_sport % 256).otherwise(_sport)
 _icmp_code = pl.when(_number == ICMP).then(_sport // 256).otherwise(_dport)
 # CTU vouches only for flows from a known host, not for those to it or those that it only describes.
-_label = (
-    pl.when(pl.col("label").str.contains("(?i)^(to-|background|tcp-|udp-)"))
-    .then(None)
-    .when(pl.col("label").str.contains("(?i)^(normal|legitimate)"))
-    .then(0)
-    .otherwise(label_of(pl.col("label")))
-)
+_label = pl.when(~pl.col("label").str.contains("(?i)^(to|tcp|udp)-")).then(label_of(pl.col("label")))
 
 ARGUS = Format(
     name="argus",

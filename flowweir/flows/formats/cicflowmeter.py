@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from flowweir.flows.format import Format, number, text, time
+from flowweir.flows.format import Format, number, text, time, whole
 from flowweir.flows.labels import family_of, label_of
 from flowweir.flows.protocols import TCP, without_ethernet
 
@@ -40,7 +40,7 @@ JAVA = Format(
     name="cicflowmeter",
     fields={
         "timestamp": time("Timestamp"),
-        "duration": number("Flow Duration"),
+        "duration": whole("Flow Duration"),
         "src_ip": text("Src IP", "Source IP"),
         "src_port": number("Src Port", "Source Port"),
         "dst_ip": text("Dst IP", "Destination IP"),
@@ -48,20 +48,20 @@ JAVA = Format(
         "protocol": number("Protocol"),
         "fwd_packets": number("Total Fwd Packets", "Total Fwd Packet", "Tot Fwd Pkts"),
         "bwd_packets": number("Total Backward Packets", "Total Bwd packets", "Tot Bwd Pkts"),
-        "fwd_length": number(
+        "fwd_length": whole(
             "Total Length of Fwd Packets",
             "Total Length of Fwd Packet",
             "TotLen Fwd Pkts",
             "Fwd Packets Length Total",
         ),
-        "bwd_length": number(
+        "bwd_length": whole(
             "Total Length of Bwd Packets",
             "Total Length of Bwd Packet",
             "TotLen Bwd Pkts",
             "Bwd Packets Length Total",
         ),
-        "fwd_headers": number("Fwd Header Length", "Fwd Header Len"),
-        "bwd_headers": number("Bwd Header Length", "Bwd Header Len"),
+        "fwd_headers": whole("Fwd Header Length", "Fwd Header Len"),
+        "bwd_headers": whole("Bwd Header Length", "Bwd Header Len"),
         "resets": number("RST Flag Count", "RST Flag Cnt"),
         "label": text("Label"),
     },
@@ -105,7 +105,7 @@ _in_microseconds = pl.col("duration") * pl.col("packet_rate") > 1000 * _packets
 PYTHON_PORT = replace(
     JAVA,
     name="cicflowmeter-python",
-    fields={**JAVA.fields, "packet_rate": number("flow_pkts_s")},
+    fields={**JAVA.fields, "duration": number("flow_duration"), "packet_rate": number("flow_pkts_s")},
     required=(*JAVA.required, "packet_rate"),
     accepts=_is_python_port,
     namespace="pycic",
