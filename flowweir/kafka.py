@@ -36,7 +36,7 @@ def _on_error(error: KafkaError) -> None:
 def _client(
     kind: Callable[..., _Client], config: Config, defaults: dict[str, Any], own: Any, fixed: dict[str, Any]
 ) -> _Client:
-    if not config.kafka or not config.topic:
+    if not config.kafka or not (config.topic or config.follow):
         raise FlowweirError("give --kafka HOST:PORT and --topic NAME, or set kafka and topic in the config")
     given = {key: value.get_secret_value() for key, value in (config.librdkafka | own).items()}
     # Errors reach the log through the callback, where they are rate-limited.

@@ -40,7 +40,11 @@ class Replay:
         self._flows = flows.rechunk()
         self._order = flows.select(pl.arg_sort_by("end", nulls_last=True, maintain_order=True)).to_series()
         self._due = self._schedule(pace)
-        self._topic = config.topic or ""
+        if not config.topic:
+            raise FlowweirError(
+                "give --kafka HOST:PORT and --topic NAME, or set kafka and topic in the config"
+            )
+        self._topic = config.topic
         self._publisher = Publisher(config, _give_up_eventually, **_COMPRESSION)
 
     def __len__(self) -> int:

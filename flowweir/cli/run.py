@@ -1,5 +1,6 @@
 import os
 import signal
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -16,6 +17,12 @@ def use_one_thread() -> None:
 def run(
     kafka: options.Kafka = None,
     topic: options.Topic = None,
+    follow: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="PATH", help="Read a growing log, or a folder of them, in place of a topic; repeatable."
+        ),
+    ] = None,
     model: options.Model = None,
     state: options.State = None,
     listen: Annotated[
@@ -32,7 +39,7 @@ def run(
     timezone: options.Timezone = None,
     config_file: options.ConfigFile = None,
 ) -> None:
-    """Score a Kafka topic until stopped, and publish alerts, incidents and metrics."""
+    """Score a Kafka topic or growing logs until stopped, and publish alerts, incidents and metrics."""
     given = {name: value for name, value in locals().items() if name != "config_file"}
     use_one_thread()
     from flowweir.config import load_config

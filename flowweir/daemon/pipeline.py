@@ -1,7 +1,7 @@
 """From messages to findings. Live steps and a restart's replay of the journal both come through here."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,13 @@ import polars as pl
 
 from flowweir import archive
 from flowweir.daemon.source import Read
+from flowweir.daemon.stitching import StitchingTimeline
 from flowweir.engine import Engine, Findings
 from flowweir.errors import FlowweirError
+from flowweir.flows import mapping
 from flowweir.flows.layout import ReadOptions
-from flowweir.flows.messages import decode_messages
+from flowweir.flows.tally import SAMPLING_WARNING
+from flowweir.logs import log
 from flowweir.model.bundle import Bundle
 from flowweir.settings import EngineSettings
 
@@ -26,23 +29,36 @@ class Outcome(Findings):
 
 
 class Pipeline:
-    def __init__(self, bundle: Bundle, settings: EngineSettings, topic: str, format: str | None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        settings: EngineSettings,
+        topic: str,
+        format: str | None,
+        mappings: Mapping[str, mapping.Mapping] | None = None,
+    ) -> None:
         self.engine = Engine(bundle, settings)
+        self.engine.timeline = self.timeline = StitchingTimeline()
         self.topic = topic
         self.rejected: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
-        self._options = ReadOptions(format, bundle.own_columns, settings.timezone)
+        self._options = ReadOptions(
+            format, bundle.own_columns, settings.timezone, tuple((mappings or {}).items())
+        )
+        self._has_seen_sampling = False
 
     def step(self, read: Read, unread: Collection[int], idle: bool) -> Iterator[Outcome]:
         if read.values:
             yield Outcome(dead_letters=self._take_in(read))
+        # A stop in the middle of a backlog is idle too, but the other halves are still to come.
+        self.timeline.gives_up = idle and not unread
         for findings in self.engine.step(unread):
             yield Outcome(findings.alerts, findings.incidents)
         if idle:
             yield Outcome(incidents=self.engine.idle().incidents)
 
     def _take_in(self, read: Read) -> list[dict[str, Any]]:
-        decoded = decode_messages(read.values, self._options)
+        decoded = read.decode(self._options)
         batch = decoded.batch
         rows = batch.flows.get_column("row").to_numpy()
         partitions, offsets = read.partitions[decoded.message], read.offsets[decoded.message]
@@ -53,6 +69,11 @@ class Pipeline:
                 "{}:{}:{}:{}", pl.lit(self.topic), pl.Series(lanes), "offset", pl.Series(decoded.line[rows])
             )
             flows = flows.with_columns(pl.col("flow_id").fill_null(position))
+        if "one_way" in flows:
+            flows = flows.hstack([pl.Series("partition", lanes)])
+        if not self._has_seen_sampling and flows.get_column("sampled").any():
+            self._has_seen_sampling = True
+            log.warning("some flows come from sampled packets; %s", SAMPLING_WARNING)
         firsts = np.flatnonzero(np.diff(lanes, prepend=-1))
         if len(firsts) > 2 * len(set(lanes[firsts].tolist())):
             order = np.argsort(lanes, kind="stable")
@@ -63,28 +84,25 @@ class Pipeline:
         self.skipped += batch.skipped
         self.rejected.update(rejection.reason for rejection in batch.rejected)
         return [
-            {
-                "topic": self.topic,
-                "partition": int(partitions[rejection.row]),
-                "offset": int(offsets[rejection.row]),
-                "line": int(decoded.line[rejection.row]),
-                **rejection.described(),
-            }
-            for rejection in batch.rejected
+            read.place(self.topic, int(decoded.message[r.row]), int(decoded.line[r.row])) | r.described()
+            for r in batch.rejected
         ]
 
     def first_unscored(self) -> dict[int, int]:
         """The offset of the first row that still waits, for each partition that has one."""
-        return {
-            number: self.engine.timeline.lanes[number].rows.item(0, "offset")
-            for number in self.engine.timeline.held()
+        firsts = {
+            number: self.timeline.lanes[number].rows.item(0, "offset") for number in self.timeline.held()
         }
+        if (halves := self.timeline.stitcher.waiting).height:
+            firsts.update(halves.group_by("partition").agg(pl.col("offset").min()).iter_rows())
+        return firsts
 
     def snapshot(self) -> dict[str, Any]:
         return {
             "version": SNAPSHOT_VERSION,
             "topic": self.topic,
             "format": self._options.format,
+            "mappings": {name: mapped.model_dump() for name, mapped in self._options.mappings},
             "settings": self.engine.settings.model_dump(),
             "rejected": dict(self.rejected),
             "skipped": dict(self.skipped),
@@ -106,6 +124,9 @@ class Pipeline:
         if state["version"] > SNAPSHOT_VERSION:
             raise FlowweirError(f"the snapshot is in format {state['version']}; upgrade flowweir to open it")
         bundle = Bundle.unpack(parts["bundle"], "the model in the store")
-        pipeline = Pipeline(bundle, EngineSettings(**state["settings"]), state["topic"], state["format"])
+        mappings = {name: mapping.Mapping(**mapped) for name, mapped in state.get("mappings", {}).items()}
+        pipeline = Pipeline(
+            bundle, EngineSettings(**state["settings"]), state["topic"], state["format"], mappings
+        )
         pipeline.restore(state)
         return pipeline

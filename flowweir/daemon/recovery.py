@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from flowweir.daemon.pipeline import Pipeline
-from flowweir.daemon.source import KafkaSource, Ranges, Read
+from flowweir.daemon.source import FILES, Ranges, Read, Source
 from flowweir.logs import log
 from flowweir.store.checkpoint import Store
 
@@ -13,15 +13,16 @@ _FETCH_MESSAGES = 100_000
 Entry = dict[str, Any]
 
 
-def journal_entry(ranges: Ranges, unread: set[int], idle: bool) -> Entry:
+def journal_entry(ranges: Ranges, unread: set[int], idle: bool, count: int = 0) -> Entry:
     return {
         "read": [[partition, *bounds] for partition, bounds in ranges.items()],
         "unread": sorted(unread),
         "idle": idle,
+        "count": count,
     }
 
 
-def recover(store: Store, source: KafkaSource, keep_waiting: Callable[[float], None]) -> Pipeline | None:
+def recover(store: Store, source: Source, keep_waiting: Callable[[float], None]) -> Pipeline | None:
     """The pipeline as it stood at the last committed step, or None for a new store."""
     if not (parts := store.snapshot()):
         return None
@@ -31,10 +32,8 @@ def recover(store: Store, source: KafkaSource, keep_waiting: Callable[[float], N
     for entries, span in _spans(journal):
         fetched = source.fetch(pipeline.topic, span, keep_waiting) if span else Read()
         for entry in entries:
-            ranges = _ranges(entry)
-            read = fetched.within(ranges)
-            found = read.ranges()
-            missing += sum(found.get(p, (after,))[0] - first for p, (first, after) in ranges.items())
+            read = fetched.within(_ranges(entry))
+            missing += max(0, entry.get("count", 0) - len(read.values))
             for _ in pipeline.step(read, entry["unread"], entry["idle"]):
                 keep_waiting(0)
     if journal:
@@ -42,7 +41,9 @@ def recover(store: Store, source: KafkaSource, keep_waiting: Callable[[float], N
     if missing:
         source.deleted += missing
         log.warning(
-            "Kafka has deleted %d journalled records; open incidents and totals may now count less", missing
+            "%s has deleted %d journalled records; open incidents and totals may now count less",
+            "log rotation" if pipeline.topic == FILES else "Kafka",
+            missing,
         )
     return pipeline
 

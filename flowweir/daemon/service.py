@@ -11,11 +11,12 @@ import orjson
 
 from flowweir import archive
 from flowweir.config import Config
+from flowweir.daemon.file_source import FileSource
 from flowweir.daemon.outputs import Output, open_outputs
 from flowweir.daemon.pipeline import Outcome, Pipeline
 from flowweir.daemon.recovery import journal_entry, recover
 from flowweir.daemon.server import Server
-from flowweir.daemon.source import KafkaSource, Read
+from flowweir.daemon.source import KafkaSource, Read, Source
 from flowweir.daemon.status import Status
 from flowweir.engine import warm_up
 from flowweir.errors import FlowweirError
@@ -34,8 +35,9 @@ _DRAIN_SECONDS = 10
 class Daemon:
     def __init__(self, config: Config, bundle: Bundle) -> None:
         self._config = config
-        self._source = KafkaSource(config)
-        self.status = Status(self._source, Pipeline(bundle, config.engine, self._source.topic, config.format))
+        self._source: Source = FileSource(config) if config.follow else KafkaSource(config)
+        pipeline = Pipeline(bundle, config.engine, self._source.topic, config.format, config.formats)
+        self.status = Status(self._source, pipeline)
         self.stopping = threading.Event()
         self.url: str | None = None
         self._outputs: list[Output] = []
@@ -59,7 +61,7 @@ class Daemon:
             bundle = self.status.pipeline.engine.bundle
             log.info(
                 "reading %s with model %s (%s); metrics at %s/metrics",
-                self._source.topic,
+                self._source.name,
                 bundle.name,
                 bundle.id,
                 self.url,
@@ -110,7 +112,7 @@ class Daemon:
                 ranges = read.ranges()
                 self._commit(
                     pipeline.step(read, unread, idle),
-                    journal_entry(ranges, unread, idle),
+                    journal_entry(ranges, unread, idle, len(read.values)),
                     {p: after for p, (_, after) in ranges.items()},
                 )
                 if read.oldest_timestamp:
@@ -158,8 +160,12 @@ class Daemon:
             if letters:
                 output.write("rejected", letters)
         for letter in outcome.dead_letters:
-            where = letter["partition"], letter["offset"], letter["detail"]
-            warn_rarely(letter["reason"], "rejected a record at partition %d, offset %d: %s", *where)
+            where = (
+                letter.get("file") or f"partition {letter['partition']}",
+                letter["offset"],
+                letter["detail"],
+            )
+            warn_rarely(letter["reason"], "rejected a record at %s, offset %d: %s", *where)
 
     def _flush(self) -> None:
         for output in self._outputs:

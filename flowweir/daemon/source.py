@@ -1,10 +1,11 @@
-"""Every partition of the input topic, read at offsets that the store decides."""
+"""What the daemon asks of a source, and Kafka as one: every partition, at offsets that the store decides."""
 
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import filterfalse
+from typing import Any, Protocol
 
 import numpy as np
 from confluent_kafka import OFFSET_STORED, KafkaError, KafkaException, Message, TopicPartition
@@ -13,8 +14,11 @@ from flowweir import kafka
 from flowweir.arrays import Ints
 from flowweir.config import Config
 from flowweir.errors import FlowweirError
+from flowweir.flows.layout import ReadOptions
+from flowweir.flows.messages import Decoded, decode_messages
 from flowweir.logs import log, warn_rarely
 
+FILES = "(files)"  # Stands for the topic of followed logs. No Kafka topic can have this name.
 MAX_MESSAGES = 10_000
 POLL_SECONDS = 0.02
 MAX_HELD_ROWS = 80_000
@@ -62,7 +66,40 @@ class Read:
         rows = np.flatnonzero(
             (self.offsets >= first[self.partitions]) & (self.offsets < after[self.partitions])
         )
-        return Read([self.values[row] for row in rows.tolist()], self.partitions[rows], self.offsets[rows])
+        values = [self.values[row] for row in rows.tolist()]
+        return replace(self, values=values, partitions=self.partitions[rows], offsets=self.offsets[rows])
+
+    def decode(self, options: ReadOptions) -> Decoded:
+        return decode_messages(self.values, options)
+
+    def place(self, topic: str, message: int, line: int) -> dict[str, Any]:
+        """Where a record is, for its dead letter."""
+        partition, offset = int(self.partitions[message]), int(self.offsets[message])
+        return {"topic": topic, "partition": partition, "offset": offset, "line": line}
+
+
+class Source(Protocol):
+    topic: str  # Its key in the store.
+    name: str
+    is_up: bool
+    lag: int
+    deleted: int
+    failed_commits: int
+
+    def open(self, offsets: Mapping[int, int]) -> None: ...
+
+    def close(self) -> None: ...
+
+    def poll(self) -> Read:
+        """Waits briefly when there is nothing."""
+
+    def unread(self) -> set[int]: ...
+
+    def throttle(self, held: Mapping[int, int]) -> None: ...
+
+    def commit(self, offsets: Mapping[int, int]) -> None: ...
+
+    def fetch(self, topic: str, ranges: Ranges, keep_waiting: Callable[[float], None]) -> Read: ...
 
 
 class KafkaSource:
@@ -70,7 +107,7 @@ class KafkaSource:
         self._consumer = kafka.consumer(config, self._on_commit)
         # A client serves one thread at a time, and a busy `consume` would starve the probe.
         self._probe_client = kafka.consumer(config, self._on_commit)
-        self.topic = config.topic or ""
+        self.topic = self.name = config.topic or ""
         self.is_up = False
         self.deleted = 0
         self.failed_commits = 0
@@ -210,6 +247,8 @@ class KafkaSource:
 
     def fetch(self, topic: str, ranges: Ranges, keep_waiting: Callable[[float], None]) -> Read:
         """Read again what the journal names, before `poll` is first called. Deleted records are left out."""
+        if topic == FILES:
+            return Read()
         self._consumer.incremental_assign(
             [TopicPartition(topic, p, first) for p, (first, _) in ranges.items()]
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from prometheus_client import Histogram
 
 from flowweir.daemon.pipeline import Pipeline
-from flowweir.daemon.source import KafkaSource
+from flowweir.daemon.source import Source
 
 _STUCK_SECONDS = 120
 
@@ -23,7 +23,7 @@ def _latency_histogram() -> Histogram:
 
 @dataclass
 class Status:
-    source: KafkaSource
+    source: Source
     pipeline: Pipeline
     # Held while the pipeline changes.
     lock: threading.Lock = field(default_factory=threading.Lock)
