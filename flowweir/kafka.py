@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from flowweir.config import Config
 from flowweir.errors import FlowweirError
@@ -20,6 +21,7 @@ _CONSUMER = {
     "queued.min.messages": 20_000,
     "queued.max.messages.kbytes": 8 << 10,
 }
+_SAMPLE_BYTES = 64 << 20
 _PRODUCER = {
     "enable.idempotence": True,
     "linger.ms": 20,  # Every step ends in a flush, which does not linger.
@@ -70,6 +72,38 @@ def consumer(config: Config, on_commit: Callable[..., None]) -> Consumer:
     return _client(
         Consumer, config, {**_CONSUMER, "group.id": config.group}, config.librdkafka_consumer, fixed
     )
+
+
+def latest_messages(config: Config, count: int, seconds: float = 10) -> list[Message]:
+    """About `count` from the ends of the topic's partitions. No offset is committed."""
+    topic = config.topic or ""
+    with closing(consumer(config, lambda *_: None)) as client:
+        try:
+            metadata = client.list_topics(topic, timeout=seconds).topics[topic]
+            if metadata.error:
+                raise FlowweirError(f"cannot read topic {topic}: {metadata.error.str()}")
+            share, starts = count // len(metadata.partitions) + 1, []
+            for partition in metadata.partitions:
+                low, high = client.get_watermark_offsets(TopicPartition(topic, partition), timeout=seconds)
+                starts += [TopicPartition(topic, partition, max(low, high - share))] if high > low else []
+        except KafkaException as error:
+            raise FlowweirError(f"cannot reach Kafka: {error.args[0].str()}") from None
+        client.assign(starts)
+        messages: list[Message] = []
+        unread = {start.partition for start in starts}
+        deadline, size = time.monotonic() + seconds, 0
+        while unread and len(messages) < 2 * count and size < _SAMPLE_BYTES and time.monotonic() < deadline:
+            for message in client.consume(100, 0.05):
+                if (fault := message.error()) is None:
+                    messages.append(message)
+                    size += len(message)
+                elif fault.code() == KafkaError._PARTITION_EOF:
+                    unread.discard(message.partition() or 0)
+                else:
+                    raise FlowweirError(f"cannot read topic {topic}: {fault.str()}")
+        if unread and not messages:
+            raise FlowweirError(f"topic {topic} has messages, but none arrived within {seconds} s")
+        return messages
 
 
 class Publisher:

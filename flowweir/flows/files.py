@@ -98,7 +98,7 @@ class FlowFile:
 
     def _batches(self, chunk: int) -> Iterator[Numbered]:
         with open(0, "rb", closefd=False) if self.path == STANDARD_INPUT else self.path.open("rb") as file:
-            content = _decompressed(file)
+            content = decompressed(file)
             magic = content.peek(4)
             if not magic.startswith((_PARQUET, *_CAPTURES)):
                 text = io.TextIOWrapper(content, "utf-8-sig", "replace")
@@ -137,7 +137,7 @@ class FlowFile:
             ) from error
 
 
-def _decompressed(file: io.BufferedReader) -> Any:
+def decompressed(file: io.BufferedReader) -> Any:
     magic = file.peek(4)
     if magic.startswith(b"\x1f\x8b"):
         return gzip.GzipFile(fileobj=file)

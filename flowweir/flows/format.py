@@ -59,6 +59,7 @@ class Format:
     name: str
     fields: Mapping[str, Field]
     columns: Mapping[str, pl.Expr]
+    units: str = ""  # What the source counts in, as `check` reports it.
     required: tuple[str, ...] = ()
     any_of: tuple[str, ...] = ()
     # A further test on the column names as written, for formats that share a signature.

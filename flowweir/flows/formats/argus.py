@@ -58,6 +58,7 @@ _label = pl.when(~pl.col("label").str.contains("(?i)^(to|tcp|udp)-")).then(label
 
 ARGUS = Format(
     name="argus",
+    units="seconds; frame bytes, less 14 a packet",
     fields={
         "start": time("StartTime"),
         "end": time("LastTime"),

@@ -38,6 +38,7 @@ def _state(has_payload: pl.Expr) -> pl.Expr:
 
 JAVA = Format(
     name="cicflowmeter",
+    units="microseconds; payload bytes, plus estimated headers",
     fields={
         "timestamp": time("Timestamp"),
         "duration": whole("Flow Duration"),
@@ -105,6 +106,7 @@ _in_microseconds = pl.col("duration") * pl.col("packet_rate") > 1000 * _packets
 PYTHON_PORT = replace(
     JAVA,
     name="cicflowmeter-python",
+    units="seconds or microseconds, by its rate column; frame bytes, less 14 a packet",
     fields={**JAVA.fields, "duration": number("flow_duration"), "packet_rate": number("flow_pkts_s")},
     required=(*JAVA.required, "packet_rate"),
     accepts=_is_python_port,

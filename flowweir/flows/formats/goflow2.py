@@ -19,6 +19,7 @@ def _microseconds(name: str) -> pl.Expr:
 
 GOFLOW2 = Format(
     name="goflow2",
+    units="IP bytes (frames for sFlow) times the sampling rate, one direction to a record",
     fields={
         **{
             f"{name}{unit}": whole(f"time_flow_{name}{unit}")

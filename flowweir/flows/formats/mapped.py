@@ -38,6 +38,7 @@ def mapped_format(name: str, mapping: Mapping) -> Format:
             raise FlowweirError(f"formats.{name}.time_format: {str(error).splitlines()[0]}") from error
     return Format(
         name=name,
+        units=f"as mapped: durations in {mapping.duration_unit}, {mapping.byte_layer} bytes",
         fields={key: Field(NATIVE.fields[key].kind, (column,)) for key, column in written.items()},
         columns=columns | {"sampled": pl.lit(False)},
         required=("src_ip", "dst_ip", "start" if mapping.start else "end"),

@@ -12,6 +12,7 @@ _is_alert = pl.col("detector").is_in(SENSOR_DETECTORS)
 
 NATIVE = Format(
     name="native",
+    units="seconds and IP bytes",
     fields={
         **{name: time(name) for name in ("start", "end")},
         **{name: number(name) for name in ("duration", "src_port", "dst_port", *COUNTS)},

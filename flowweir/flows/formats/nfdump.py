@@ -11,6 +11,7 @@ _is_two_way = pl.col("out_packets") > 0
 
 NFDUMP = Format(
     name="nfdump",
+    units="seconds and IP bytes, one direction to a record",
     fields={
         "first": time("first", "t_first", "ts", "firstSeen"),
         "last": time("last", "t_last", "te", "lastSeen"),

@@ -18,6 +18,7 @@ def _flags(side: str) -> pl.Expr:
 
 NFSTREAM = Format(
     name="nfstream",
+    units="milliseconds; frame bytes (accounting mode 0 is assumed), less 14 a packet",
     fields={
         # Read as numbers, since the milliseconds of a capture from 1970 would pass for seconds.
         **{name: whole(f"bidirectional_{name}_seen_ms") for name in ("first", "last")},

@@ -26,6 +26,7 @@ def _by_event(
 
 SURICATA = Format(
     name="suricata",
+    units="frame bytes, less 14 a packet",
     fields={
         "timestamp": time("timestamp"),
         **{name: text(name) for name in ("event_type", "flow_id", "src_ip", "dest_ip", "proto")},

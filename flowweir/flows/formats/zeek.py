@@ -28,6 +28,7 @@ def _is_other_log(names: Sequence[str]) -> bool:
 
 ZEEK = Format(
     name="zeek",
+    units="seconds and IP bytes",
     fields={
         "ts": time("ts"),
         "uid": text("uid"),
