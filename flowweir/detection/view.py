@@ -7,16 +7,9 @@ import polars as pl
 
 from flowweir.arrays import Ints, kernel
 from flowweir.detection.hosts import GROUP, Site, mix
+from flowweir.flows.ports import COMMON_PORTS, OTHER_LOGIN_PORTS, REMOTE_LOGIN_PORTS, SERVICE_PORTS
 from flowweir.flows.protocols import TCP
 from flowweir.timeline.clock import NO_TIME
-
-# DNS, DHCP, NTP, NetBIOS names, SSDP, mDNS and LLMNR: every host uses the same few servers.
-SERVICE_PORTS = (53, 67, 68, 123, 137, 138, 546, 547, 853, 1900, 5353, 5355)
-# The web, mail, MQTT, push messages and STUN: what ordinary programs keep open to the Internet.
-COMMON_PORTS = (80, 443, 465, 587, 993, 995, 1883, 3478, 5222, 5223, 5228, 8080, 8443, 8883)
-REMOTE_LOGIN_PORTS = (21, 22, 23, 2222, 2323, 3389, 5900, 5901)
-# Programs inside a network log in to these all day.
-OTHER_LOGIN_PORTS = (25, 110, 143, 389, 445, 465, 587, 636, 993, 995, 1433, 3306, 5432, 5985, 5986)
 
 SERVICE, COMMON, REMOTE_LOGIN, OTHER_LOGIN = 1, 2, 4, 8
 FAILED, UNCLEAR, ANSWERED = -1, 0, 1

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from flowweir.arrays import Floats
+from flowweir.flows.ports import EVERYDAY_PORTS, SERVICE_PORTS
 from flowweir.flows.table import COUNTS
 
 
@@ -15,6 +16,8 @@ def _number(name: str) -> pl.Expr:
 
 
 _bytes = _number("bytes_fwd") + _number("bytes_bwd")
+_port = pl.col("dst_port")
+_has_failed = pl.col("state").is_in(["refused", "unanswered"]).fill_null(pl.col("packets_bwd") == 0)
 
 # A division by zero gives a value that is not finite, which counts as missing.
 _DEFINITIONS: dict[str, tuple[str, pl.Expr]] = {
@@ -30,6 +33,11 @@ _DEFINITIONS: dict[str, tuple[str, pl.Expr]] = {
     "share_fwd": ("share of bytes", _number("bytes_fwd") / _bytes),
     "proto": ("IANA number", _number("proto")),
     "dst_port": ("port", _number("dst_port")),
+    # A port's number says little on another network, where its kind still does.
+    "port_is_everyday": ("0 or 1", _port.is_in([*EVERYDAY_PORTS, *SERVICE_PORTS]).cast(pl.Float64)),
+    "port_is_web": ("0 or 1", _port.is_in([80, 443]).cast(pl.Float64)),
+    "port_is_system": ("0 or 1", (_port < 1024).cast(pl.Float64)),
+    "failed": ("0 or 1", _has_failed.cast(pl.Float64)),
 }
 COMMON = ("duration", "bytes_fwd", "bytes_bwd", "bps")
 FLOW = tuple(_DEFINITIONS)

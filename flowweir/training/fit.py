@@ -6,10 +6,9 @@ from importlib.metadata import version
 import numpy as np
 import polars as pl
 from sklearn.pipeline import Pipeline
-from sklearn.utils.class_weight import compute_sample_weight
 
 from flowweir import __version__
-from flowweir.arrays import Array
+from flowweir.arrays import Array, Floats
 from flowweir.errors import FlowweirError
 from flowweir.model import thresholds
 from flowweir.model.bundle import Bundle
@@ -39,13 +38,19 @@ def fit(
     seed: int = 42,
     groups: Array | None = None,
     multiclass: bool = False,
+    weights: Floats | None = None,
 ) -> Fitted:
-    """With `groups`, each class of each group weighs the same, in fitting and in the figures."""
+    """With `groups`, each class of each group weighs the same, in fitting and in the figures.
+
+    `weights` then share that out among its flows.
+    """
     labels = flows.get_column("label").to_numpy()
     require_both_classes(labels)
     strata = labels if groups is None else groups * 2 + labels
     split = stratified_split(strata, seed)
-    weights = None if groups is None else compute_sample_weight("balanced", strata)
+    if groups is not None:
+        shares = np.ones(len(strata)) if weights is None else weights
+        weights = shares / np.bincount(strata, shares)[strata] * len(strata) / len(np.unique(strata))
     training = flows[split.train]
     features = usable_features(training, feature_set)
     matrix = feature_matrix(flows, features)

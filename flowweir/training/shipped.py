@@ -12,7 +12,7 @@ from flowweir.flows.files import Tally
 from flowweir.flows.layout import ReadOptions
 from flowweir.model.bundle import SHIPPED, Bundle
 from flowweir.model.features import IS_EMPTY
-from flowweir.training.datasets import read_labelled
+from flowweir.training.datasets import Labelled, read_labelled
 from flowweir.training.fit import fit
 
 # UNSW-NB15 and ToN-IoT are left out: their terms allow academic use only.
@@ -25,19 +25,23 @@ NETWORKS = {
 
 
 def build(data: Path, without: str | None = None) -> Bundle:
-    """Each network's benign flows and its attacks weigh the same. `without` leaves one network out."""
-    tables, files = [], []
-    for network, pattern in NETWORKS.items():
-        if network == without:
-            continue
-        if not (paths := sorted(data.glob(pattern))):
-            raise FlowweirError(f"no file of {network} matches {data / pattern}")
-        labelled = read_labelled(paths, ReadOptions(), Tally())
-        tables.append(labelled.flows.filter(~IS_EMPTY))
-        files += [{**file, "network": network} for file in labelled.files]
+    """`without` leaves one network out."""
+    networks = {name: read_network(data, pattern) for name, pattern in NETWORKS.items() if name != without}
+    tables = [network.flows for network in networks.values()]
     groups = np.repeat(np.arange(len(tables)), [table.height for table in tables])
-    bundle = fit(pl.concat(tables), "shipped", groups=groups).bundle
+    # Otherwise one bot's ten thousand retries would be most of what the model learns.
+    repeats = pl.len().over("src_ip", "dst_ip", "dst_port", "proto")
+    weights = np.concatenate([table.select(1 / repeats.sqrt()).to_series() for table in tables])
+    bundle = fit(pl.concat(tables), "shipped", groups=groups, weights=weights).bundle
+    files = [{**file, "network": name} for name, network in networks.items() for file in network.files]
     return replace(bundle, ignores_empty_flows=True, provenance={**bundle.provenance, "files": files})
+
+
+def read_network(data: Path, pattern: str) -> Labelled:
+    if not (paths := sorted(data.glob(pattern))):
+        raise FlowweirError(f"no file matches {data / pattern}")
+    labelled = read_labelled(paths, ReadOptions(), Tally())
+    return replace(labelled, flows=labelled.flows.filter(~IS_EMPTY))
 
 
 if __name__ == "__main__":
