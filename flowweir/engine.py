@@ -33,6 +33,8 @@ from flowweir.settings import EngineSettings
 from flowweir.timeline.merge import Timeline
 
 DETECTORS = (MODEL, *watch.DETECTORS, *SENSORS)
+# A budget alerts on 1% of conversations by design, so it takes more of its alerts to mean something.
+_PERSISTENT_ALERTS = {False: 25, True: 250}
 _MAX_BATCH = 10_000
 
 
@@ -59,7 +61,9 @@ class Engine:
         self.watch = watch.Watch(settings.table_rows)
         self.budget = Budget(bundle.threshold, settings.table_rows)
         self.popularity = Popularity(settings.table_rows // 2)
-        self.correlator = Correlator(round(settings.window * SECOND))
+        self.correlator = Correlator(
+            round(settings.window * SECOND), _PERSISTENT_ALERTS[settings.threshold == "budget"]
+        )
         self.silences = Silences()
         self.flows = 0
         self.alerts = Counter(dict.fromkeys(DETECTORS, 0))

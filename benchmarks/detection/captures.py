@@ -40,7 +40,9 @@ CAPTURES = {
     ),
     "Testbed": Capture(str(Path(flowweir.__file__).parent / "testbed/recorded.jsonl.zst")),
     "nmap scans": Capture("sensors/zeek/nmap_scans*", attacker="172.16.1.11"),
-    "Beacon pcap": Capture("sensors/pcap/beacon_2to3s.pcap", attacker="BEACONER"),
+    "Beacon pcap": Capture(
+        "sensors/pcap/beacon_2to3s.pcap", home_net=("147.32.80.0/24",), attacker="147.32.80.37"
+    ),
     "CTU-SME-11 day": Capture("sensors/zeek_labelled/ctu_sme11_2023*", "CTU-SME-11"),
     "CTU-Normal 40": Capture("sensors/zeek_labelled/ctu_normal40*", "CTU-Normal", ("147.32.81.167/32",)),
     "CTU-Normal 43": Capture("sensors/zeek_labelled/ctu_normal43*", "CTU-Normal", ("147.32.83.165/32",)),

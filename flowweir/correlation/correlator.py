@@ -23,7 +23,6 @@ from flowweir.correlation.incident import (
 from flowweir.correlation.lifecycle import Lifecycle
 from flowweir.detection.alerts import Finding
 
-PERSISTENT_ALERTS = 25
 _PAIRS = ("same_source", "same_target", "chained")
 _UNLINKED = (None, None, None, None)
 
@@ -46,7 +45,9 @@ class Placed:
 
 
 class Correlator:
-    def __init__(self, window: int) -> None:
+    def __init__(self, window: int, persistent_alerts: int) -> None:
+        """So many alerts from a trusted model raise an incident to medium."""
+        self._persistent_alerts = persistent_alerts
         self._window = window
         self.incidents = Lifecycle(window)
         self.pairing = pairing.Pairing(window, self.incidents)
@@ -123,7 +124,7 @@ class Correlator:
             if time > model.last_seen:
                 model.last_seen = time
             is_sample = model.alerts <= MODEL_SAMPLES
-            is_persistent = not severity and model.alerts >= PERSISTENT_ALERTS and not incident.crowd_at
+            is_persistent = not severity and model.alerts >= self._persistent_alerts and not incident.crowd_at
             if is_persistent and known & pairing.MODEL_IS_TRUSTED:
                 incident.severity = model.level = MEDIUM
         self._touch(incident, time, clock, incident.severity > severity)
