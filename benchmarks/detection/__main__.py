@@ -89,7 +89,8 @@ def main(data: Path) -> None:
     silence = placed.sort("time").select(pl.col("time").diff().over("incident").max()).item()
     print(
         f"CICIDS2017's attacks as alerts: {len(spread)} episodes in {len(result.incidents)} incidents, "
-        f"an episode in at most {spread.max()}, longest silence inside one {silence.total_seconds() / 60:.0f} minutes"
+        f"an episode in at most {spread.max()}, "
+        f"longest silence inside one {silence.total_seconds() / 60:.0f} minutes"
     )
     for path in sorted(data.glob("sensors/suricata/cptc2017*")):
         result = captures.run(read_all([path]), captures.bundle_without(data, None))

@@ -35,6 +35,4 @@ def compare(data: Path, bundles: dict[str | None, Bundle]) -> None:
         far = (scores[labels == 0] >= bundle.threshold).mean()
         print(f"| {name} | {recalls[-1][0]:.2f} | {recalls[-1][1]:.2f} | {far:.1%} |")
     plain_mean, own_mean = np.mean(recalls, axis=0)
-    print(
-        f"| Mean recall at 1% false alarms | {plain_mean:.2f} | {own_mean:.2f} ({own_mean / plain_mean:.2f} times) | |"
-    )
+    print(f"| Mean | {plain_mean:.2f} | {own_mean:.2f} ({own_mean / plain_mean:.2f} times) | |")
