@@ -59,7 +59,8 @@ def check_the_metrics(text):
     served = {sample.name for family in text_string_to_metric_families(text) for sample in family.samples}
     assert {name for rule in rules() for name in re.findall(r"flowweir_\w+", rule["expr"])} - served == set()
     documented = re.findall(r"`(flowweir_\w+)", (ROOT / "docs/metrics.md").read_text())
-    assert set(re.findall(r"# TYPE (flowweir_\w+)", text)) - set(documented) == set()
+    missing = sorted(set(re.findall(r"# TYPE (flowweir_\w+)", text)) - set(documented))
+    assert not missing, f"docs/metrics.md lacks {', '.join(missing)}"
 
 
 def synthetic_networks(request):
@@ -115,6 +116,7 @@ def test_without_labels_the_far_panels_say_so(own_site, size_model, tmp_path):
 
 
 def test_the_series_are_the_same_with_10_hosts_as_with_50_000(own_site, size_model, tmp_path):
+    own_site.configure("drift_window = 1000")  # Some series appear only once it has filled.
     daemon = own_site.start("--model", size_model)
     series, sent = [], 0
     for hosts, flows in ((10, 1000), (50_000, 50_000)):

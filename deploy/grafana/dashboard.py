@@ -21,9 +21,6 @@ def latency(quantile: float) -> str:
     return f"histogram_quantile({quantile}, {rate('flowweir_latency_seconds_bucket')})"
 
 
-FLOWS, ALERTS = rate("flowweir_flows_total"), rate("flowweir_alerts_total")
-MODEL_ALERTS = rate('flowweir_alerts_total{detector="model"}')
-
 # fmt: off
 RUNNING = [
     [
@@ -38,7 +35,7 @@ RUNNING = [
     ],
     [
         graph("Throughput", "suffix: flows/s", "Flows scored each second.",
-              {"flows": FLOWS}),
+              {"flows": rate("flowweir_flows_total")}),
         graph("Lag", "short", "Messages in the topic that are not read yet; it should return to zero.",
               {"messages": "flowweir_source_lag_messages"}),
         graph("Latency", "s", "From a message's Kafka time stamp until its results are stored.",
@@ -51,7 +48,7 @@ RUNNING = [
 FOUND = [
     [
         graph("Alert rate by detector", "suffix: alerts/s", "Alerts each second, before they are joined.",
-              {"{{detector}}": ALERTS}),
+              {"{{detector}}": rate("flowweir_alerts_total")}),
         graph("Open incidents by severity", "short", "Incidents open now; `flowweir incidents` lists them.",
               {"{{severity}}": "flowweir_open_incidents"}),
         graph("New incidents by severity", "short", "Incidents that got there in the last 10 minutes.",
@@ -64,7 +61,7 @@ TRUST = [
         number("False-alarm rate", "percentunit", "FP / (FP + TN) over the latest labelled flows.",
                "flowweir_false_alarm_rate", NO_LABELS, bad_from=FAR_BUDGET),
         number("Alerts per flow", "percentunit", "The share of flows the model alerts on, labelled or not.",
-               f"sum({MODEL_ALERTS}) / sum({FLOWS} > 0)", "no flows"),
+               "flowweir_alert_rate", "no flows"),
         number("Recall", "percentunit", "TP / (TP + FN) over the latest labelled flows.",
                "flowweir_recall", NO_ATTACKS),
         number("Threshold", "none", "The model's score, from 0 to 1, at which a flow alerts.",
