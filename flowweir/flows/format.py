@@ -68,7 +68,7 @@ class Format:
     skips: Callable[[Sequence[str]], bool] = lambda names: False
     # The same, for records that differ from flows only in their values.
     not_a_flow: pl.Expr | None = None
-    # Values that several columns share. They are computed first, and hide a field of the same name.
+    # Values that several columns share. They are computed first, in order, and hide a field of the same name.
     derived: Mapping[str, pl.Expr] = field(default_factory=dict)
     # A dot in a field's usual spelling stands for a nested JSON object.
     nested: bool = False

@@ -128,19 +128,24 @@ def _within(value: pl.Expr, highest: float) -> pl.Expr:
 
 @cache
 def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], ...]:
-    """Four steps: add the fields that are absent, then the derived ones, then map, then check."""
+    """The steps: add the fields that are absent, then each derived one, then map, then check."""
+
+    def has_no_source(column: pl.Expr) -> bool:
+        sources = column.meta.root_names()
+        return bool(sources) and all(name in format.fields and name not in present for name in sources)
+
     schema = dict(SCHEMA)
     for name, dtype in {**OPTIONAL, **ONE_WAY}.items():
-        if name in format.columns:
-            sources = format.columns[name].meta.root_names()
-            if name in ONE_WAY or not sources or not {*present, *format.derived}.isdisjoint(sources):
-                schema[name] = dtype
+        if name in format.columns and (name in ONE_WAY or not has_no_source(format.columns[name])):
+            schema[name] = dtype
     lacking = [
         pl.lit(None, _DTYPES[field.kind]).alias(name)
         for name, field in format.fields.items()
         if name not in present
     ]
     given = {name: format.columns.get(name, pl.lit(None, dtype)) for name, dtype in schema.items()}
+    # Most sensors write no labels, and matching words against nulls still takes time.
+    given |= {name: pl.lit(None, SCHEMA[name]) for name in ("label", "family") if has_no_source(given[name])}
     given["duration"] = _within(given["duration"], _LONGEST_FLOW)
     for name in ("start", "end"):
         given[name] = given[name].cast(pl.Int64, strict=False)
@@ -168,7 +173,7 @@ def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], ...]
     # A cast that is not strict turns a port or protocol outside its range into null.
     return (
         lacking,
-        [value.alias(name) for name, value in format.derived.items()],
+        *([value.alias(name)] for name, value in format.derived.items()),
         [given[name].alias(name) for name in schema],
         [checked[name].cast(dtype, strict=False).alias(name) for name, dtype in schema.items()],
     )

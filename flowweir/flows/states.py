@@ -3,17 +3,21 @@
 import polars as pl
 
 from flowweir.flows.protocols import TCP
+from flowweir.flows.table import STATE
 
 SYN, RST, ACK = 2, 4, 16
 
 
-def flags_from_letters(letters: pl.Expr) -> pl.Expr:
-    """The flags that decide a state, from text such as `...AP.S.`."""
-    upper = letters.str.to_uppercase()
+def flags_from_letters(letters: pl.Expr, before: str = "", after: str = "") -> pl.Expr:
+    """The flags that decide a state, from text such as `...AP.S.`, between two regular expressions."""
     return pl.sum_horizontal(
-        upper.str.contains(letter, literal=True).cast(pl.Int64) * flag
+        letters.str.contains(f"(?i){before}{letter}{after}").cast(pl.Int64) * flag
         for letter, flag in (("S", SYN), ("R", RST), ("A", ACK))
     )
+
+
+def state(name: str) -> pl.Expr:
+    return pl.lit(name, STATE)
 
 
 def has(flags: pl.Expr, flag: int) -> pl.Expr:
@@ -25,11 +29,11 @@ def state_of(proto: pl.Expr, answered: pl.Expr, forward: pl.Expr, backward: pl.E
     has_flags = (proto == TCP) & (forward.fill_null(0) + backward.fill_null(0) > 0)
     return (
         pl.when(has_flags & ~has(forward, SYN))
-        .then(pl.lit("other"))
+        .then(state("other"))
         .when(~answered)
-        .then(pl.lit("unanswered"))
+        .then(state("unanswered"))
         .when(has_flags & ~has(backward, SYN))
-        .then(pl.when(has(backward, RST)).then(pl.lit("refused")).otherwise(pl.lit("other")))
+        .then(pl.when(has(backward, RST)).then(state("refused")).otherwise(state("other")))
         .when(answered)
-        .then(pl.lit("established"))
+        .then(state("established"))
     )

@@ -3,8 +3,8 @@
 import polars as pl
 
 from flowweir.flows.protocols import TCP, UDP, icmp_counterpart, is_icmp_request
-from flowweir.flows.states import ACK, SYN, has, state_of
-from flowweir.flows.table import SECOND, STATE
+from flowweir.flows.states import ACK, SYN, has, state, state_of
+from flowweir.flows.table import SECOND
 
 _WELL_KNOWN, _EPHEMERAL = 1024, 32768
 _OTHER = "other "
@@ -66,9 +66,8 @@ _TURNED = [
 ]
 _STATE = (
     pl.when(pl.col("packets_fwd") == 0)
-    .then(pl.lit("other"))
+    .then(state("other"))
     .otherwise(state_of(_proto, (pl.col("packets_bwd") > 0).fill_null(True), _flags, _other_flags))
-    .cast(STATE)
 )
 
 _start, _end = pl.min_horizontal("start", _other("start")), pl.max_horizontal("end", _other("end"))

@@ -5,33 +5,40 @@ import polars as pl
 from flowweir.flows.format import Format, number, text, time, whole
 from flowweir.flows.labels import family_of, label_of
 from flowweir.flows.protocols import ICMP, TCP, UDP, ports, protocol_number, without_ethernet
-from flowweir.flows.states import flags_from_letters, state_of
+from flowweir.flows.states import flags_from_letters, state, state_of
 
 _SMALLEST_FRAME = 42
 _LARGEST_RESET = 74
-_name = pl.col("proto").str.to_lowercase()
-_proto = pl.when(_name.is_in(["rtp", "rtcp", "udt"])).then(UDP).otherwise(protocol_number(_name))
+_name, _word, _number = pl.col("proto"), pl.col("state"), pl.col("number")
 _is_not_ip = _name.is_in(["man", "arp", "rarp", "llc", "ipx/spx", "2054"]) | pl.col("src").str.contains(
     "^([0-9a-fA-F]{2}:){5}[0-9a-fA-F]{2}$"
 )
-_word = pl.col("state").str.to_uppercase()
-
 # CTU's files give some counts only as totals.
 _total, _total_bytes = pl.col("packets"), pl.col("bytes")
-_is_silent = _word.str.contains("_$|^(INT|REQ)$") | (_total == 1)
-_src_bytes = pl.coalesce("src_bytes", _total_bytes - pl.col("dst_bytes"), pl.when(_is_silent).then("bytes"))
-_dst_bytes = pl.coalesce("dst_bytes", _total_bytes - _src_bytes)
-_src_packets = pl.coalesce(
-    "src_packets",
-    _total - pl.col("dst_packets"),
-    pl.when(_dst_bytes == 0).then(_total).when(_src_bytes == 0).then(0).when(_total == 2).then(1),
+_is_silent = _word.str.contains("(?i)_$|^(INT|REQ)$") | (_total == 1)
+_evident_packets = (
+    pl.when(pl.col("dst_bytes") == 0)
+    .then(_total)
+    .when(pl.col("src_bytes") == 0)
+    .then(0)
+    .when(_total == 2)
+    .then(1)
 )
 _DERIVED = {
-    "number": _proto,
-    "src_bytes": _src_bytes,
-    "dst_bytes": _dst_bytes,
-    "src_packets": _src_packets,
-    "dst_packets": pl.coalesce("dst_packets", _total - _src_packets),
+    "proto": _name.str.to_lowercase(),
+    "number": pl.when(_name.is_in(["rtp", "rtcp", "udt"])).then(UDP).otherwise(protocol_number(_name)),
+    "src_bytes": pl.coalesce(
+        "src_bytes", _total_bytes - pl.col("dst_bytes"), pl.when(_is_silent).then("bytes")
+    ),
+    "dst_bytes": pl.coalesce("dst_bytes", _total_bytes - pl.col("src_bytes")),
+    "src_packets": pl.coalesce("src_packets", _total - pl.col("dst_packets"), _evident_packets),
+    "dst_packets": pl.coalesce("dst_packets", _total - pl.col("src_packets")),
+    "answered": pl.coalesce(
+        pl.col("dst_packets") > 0, pl.col("dst_bytes") > 0, _word.str.contains("(?i)_.|^CON$")
+    ),
+    # With `ra -Z b` the state is each side's TCP flags, as in S_RA.
+    "src_flags": flags_from_letters(_word, after=".*_"),
+    "dst_flags": flags_from_letters(_word, before="_.*"),
     "label": pl.col("label").str.replace("(?i)^flow=(from-)?", ""),
 }
 
@@ -43,9 +50,6 @@ def _ip_bytes(side: str) -> pl.Expr:
     return without_ethernet(frames, pl.col(f"{side}_packets").fill_null(guess))
 
 
-_number = pl.col("number")
-_answered = pl.coalesce(pl.col("dst_packets") > 0, pl.col("dst_bytes") > 0, _word.str.contains("_.|^CON$"))
-_sides = _word.str.extract_groups("^([A-Z]*)_([A-Z]*)$").struct
 _only_resets = (pl.col("src_packets") == pl.col("dst_packets")) & (
     pl.col("dst_bytes") <= _LARGEST_RESET * pl.col("dst_packets")
 )
@@ -91,11 +95,9 @@ ARGUS = Format(
         "bytes_bwd": _ip_bytes("dst"),
         "packets_fwd": pl.col("src_packets"),
         "packets_bwd": pl.col("dst_packets"),
-        "state": pl.when((_number == TCP) & (_word == "RST") & _only_resets)
-        .then(pl.lit("refused"))
-        .otherwise(
-            state_of(_number, _answered, flags_from_letters(_sides[0]), flags_from_letters(_sides[1]))
-        ),
+        "state": pl.when((_number == TCP) & _word.is_in(["RST", "rst"]) & _only_resets)
+        .then(state("refused"))
+        .otherwise(state_of(_number, pl.col("answered"), pl.col("src_flags"), pl.col("dst_flags"))),
         "sampled": pl.lit(False),
         "label": _label,
         "family": family_of(pl.col("label").str.replace(r"-V\d+.*", ""), _label),

@@ -6,13 +6,10 @@ from flowweir.flows.format import Format, number, text, time, whole
 from flowweir.flows.protocols import ports, protocol_number, without_ethernet
 from flowweir.flows.states import state_of
 
+_FLAGS = ("tcp_flags", "tcp_flags_ts", "tcp_flags_tc")
 _event = pl.col("event_type").str.to_lowercase()
 _is_flow, _is_alert = pl.col("event") == "flow", pl.col("event") == "alert"
 _proto = pl.col("number")
-
-
-def _flags(name: str) -> pl.Expr:
-    return pl.col(name).str.to_integer(base=16, strict=False)
 
 
 def _by_event(
@@ -35,8 +32,7 @@ SURICATA = Format(
         **{name: time(f"flow.{name}") for name in ("start", "end")},
         **{name: whole(f"flow.{name}") for name in ("pkts_toserver", "pkts_toclient")},
         **{name: whole(f"flow.{name}") for name in ("bytes_toserver", "bytes_toclient")},
-        **{name: text(f"tcp.{name}") for name in ("tcp_flags_ts", "tcp_flags_tc")},
-        "tcp_flags": text("tcp.tcp_flags"),
+        **{name: text(f"tcp.{name}") for name in _FLAGS},
         **{f"half_{name}": time(f"netflow.{name}") for name in ("start", "end")},
         **{f"half_{name}": whole(f"netflow.{name}") for name in ("pkts", "bytes")},
         "signature": text("alert.signature"),
@@ -44,7 +40,11 @@ SURICATA = Format(
     },
     required=("timestamp", "event_type"),
     nested=True,
-    derived={"event": _event, "number": protocol_number(pl.col("proto"))},
+    derived={
+        "event": _event,
+        "number": protocol_number(pl.col("proto")),
+        **{name: pl.col(name).str.to_integer(base=16, strict=False) for name in _FLAGS},
+    },
     not_a_flow=~pl.col("event").is_in(["flow", "netflow", "alert"]),
     columns={
         "flow_id": _by_event(pl.col("flow_id")),
@@ -65,12 +65,12 @@ SURICATA = Format(
         "packets_fwd": _by_event(pl.col("pkts_toserver"), half=pl.col("half_pkts")),
         "packets_bwd": _by_event(pl.col("pkts_toclient")),
         "state": _by_event(
-            state_of(_proto, pl.col("pkts_toclient") > 0, _flags("tcp_flags_ts"), _flags("tcp_flags_tc"))
+            state_of(_proto, pl.col("pkts_toclient") > 0, pl.col("tcp_flags_ts"), pl.col("tcp_flags_tc"))
         ),
         "sampled": pl.lit(False),
         "community_id": pl.col("community_id"),
         "one_way": _by_event(half=pl.lit(True)),
-        "tcp_flags": _flags("tcp_flags"),
+        "tcp_flags": pl.col("tcp_flags"),
         "detector": _by_event(alert=pl.lit("suricata")),
         "signature": _by_event(alert=pl.col("signature").fill_null("unnamed rule")),
         "priority": _by_event(alert=pl.col("severity").fill_null(3)),
