@@ -16,6 +16,7 @@ from flowweir.flows.times import TimeReader
 SEPARATORS = ",\t;|"
 ZEEK_FIELDS = r'(?i)^\W?"?#fields\b'
 _TOTAL = r"(?i)^\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt\w*|average|mean)(\W|$)"
+_SPREADSHEET_ERROR = r'^"?#(N/A|NAME\?|[A-Z/0]+!|#+"?[,;\t|])'
 _RESEMBLANCE = 4
 _REMARK = "it is a total or a row of units, not a record"
 _SPACED = "   "  # IoT-23 appends its label columns with three spaces in place of a tab.
@@ -40,7 +41,8 @@ class Header:
     def is_row(self, line: pl.Expr) -> pl.Expr:
         """Not a comment, nor the header again."""
         line = line.str.strip_prefix("\ufeff")
-        return ~line.str.contains('^"?#') & (line != (self.line or ""))
+        is_comment = line.str.contains('^"?#') & ~line.str.contains(_SPREADSHEET_ERROR)
+        return ~is_comment & (line != (self.line or ""))
 
 
 def _splits(line: str) -> Iterator[tuple[str, tuple[str, ...], bool]]:
@@ -92,6 +94,8 @@ def decode(lines: pl.Series, header: Header, times: TimeReader) -> Batch:
     rows = lines
     if header.is_zeek and _SPACED in (header.line or ""):
         rows = rows.str.replace_all(_SPACED, separator, literal=True)
+    if not header.allows_quotes and (is_quoted := rows.str.starts_with('"')).any():
+        rows = rows.str.replace_all('"', "", literal=True).zip_with(is_quoted, rows)
     quoted = header.allows_quotes and bool(rows.str.contains('"', literal=True).any())
     bare = rows
     if quoted:

@@ -83,6 +83,8 @@ class Format:
     headerless: Callable[[Sequence[str]], Sequence[str] | None] = lambda cells: None
     # Dates such as 04/07/2017 are day first, on a 12-hour clock that may lack AM and PM.
     day_first: bool = False
+    # The tool writes dates, so a small number is a spreadsheet's count of days and not a time in 1970.
+    writes_dates: bool = False
     # The prefix of the format's own columns, if a bundle may use them.
     namespace: str | None = None
     not_own: frozenset[str] = field(default_factory=frozenset)

@@ -10,7 +10,7 @@ from flowweir.flows import addresses, numbers
 from flowweir.flows.format import Format, Kind
 from flowweir.flows.layout import Column, Layout
 from flowweir.flows.table import COUNTS, ONE_WAY, OPTIONAL, SCHEMA, SECOND, TIME, Batch, Rejection
-from flowweir.flows.times import LAST_TIME, TimeReader, from_epoch, why_unreadable
+from flowweir.flows.times import LAST_TIME, SERIAL_DATE, TimeReader, from_epoch, why_unreadable
 
 _MISSING = ["", "-", "(empty)", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "nan", "\\N"]
 _DTYPES: dict[Kind, pl.DataType] = {
@@ -96,6 +96,8 @@ def _parse(written: pl.Series, column: Column, times: TimeReader, format: Format
     text = _cleaned(written)
     if format.time_format:
         return times.parse_as(text, format.time_format)
+    if format.writes_dates:
+        text = text.set(text.str.contains(SERIAL_DATE), None)
     return times.parse(text.str.replace(r"^(\d+),(\d+)$", "$1.$2") if comma else text, format.day_first)
 
 
@@ -118,7 +120,7 @@ def _unread(written: pl.Series, values: pl.Series, is_epoch: bool) -> list[tuple
     text = _cleaned(written.gather(at))
     faulty = text.is_not_null()
     if is_epoch:
-        faulty &= text.cast(pl.Float64, strict=False).is_null()
+        faulty &= text.cast(pl.Float64, strict=False).is_null() | text.str.contains(SERIAL_DATE)
     return list(zip(at.filter(faulty), text.filter(faulty).str.head(80), strict=True))
 
 

@@ -32,7 +32,11 @@ NUMBERS = {
 
 def protocol_number(written: pl.Expr) -> pl.Expr:
     """A name or a number as a number; null for what is not an IP protocol."""
-    by_name = written.str.to_lowercase().replace_strict(NUMBERS, default=None, return_dtype=pl.Float64)
+    by_name = (
+        written.str.to_lowercase()
+        .str.strip_suffix(".")
+        .replace_strict(NUMBERS, default=None, return_dtype=pl.Float64)
+    )
     return by_name.fill_null(written.cast(pl.Float64, strict=False))
 
 

@@ -19,6 +19,7 @@ _LOCAL = (
     *(f"{date} {clock}" for clock in _PLAIN + _MERIDIEM for date in _DATES),
     *(f"%Y-%m-%dT{clock}" for clock in _PLAIN),
 )
+SERIAL_DATE = r"^[1-9]\d{4}([.,]\d+)?$"
 _NUMERIC_DATE = r"^\d{1,2}[/-]\d{1,2}[/-]\d{2,4}\b"
 
 
@@ -35,6 +36,8 @@ def from_epoch(values: pl.Series) -> pl.Series:
 
 
 def why_unreadable(value: str, day_first: bool) -> str:
+    if re.match(SERIAL_DATE, value):
+        return "looks like a spreadsheet's count of days; save dates as ISO 8601"
     if not pl.Series([value]).str.contains(_NUMERIC_DATE).item():
         return "is not a time; use epoch seconds or ISO 8601"
     if day_first:

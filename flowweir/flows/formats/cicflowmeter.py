@@ -68,6 +68,7 @@ JAVA = Format(
     },
     required=("duration", "fwd_packets", "bwd_packets", "fwd_length", "bwd_length"),
     day_first=True,
+    writes_dates=True,
     namespace="cic",
     not_own=frozenset(
         {"id", "unnamed0", "flowid", "timestamp", "label", "attemptedcategory", "fwdheaderlength1"}

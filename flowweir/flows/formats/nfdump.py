@@ -32,6 +32,7 @@ NFDUMP = Format(
         "sampled": number("sampled"),
     },
     required=("first", "in_packets", "in_bytes"),
+    writes_dates=True,
     any_of=("src", "src6"),
     trailer=r'Summary|No matching flows|flows\W+bytes|(\d+"?[,;\t|]"?){5}\d+\W*$',
     derived={"number": protocol_number(pl.col("proto"))},
