@@ -1,0 +1,1 @@
+"""A small network in namespaces of its own, where scheduled attacks meet the real daemon."""
