@@ -1,4 +1,7 @@
 import struct
+import subprocess
+import sys
+from contextlib import contextmanager
 from socket import inet_aton
 
 import polars as pl
@@ -8,6 +11,8 @@ from flowweir.errors import FlowweirError
 from flowweir.flows.packet_meter import ACK, FIN, RST, SYN, Meter
 from flowweir.flows.packets import read_pcap
 from flowweir.flows.table import SCHEMA
+from tests.namespaces import require_namespaces
+from tests.program import COMMAND, eventually, json_lines
 
 CLIENT, SERVER = (inet_aton("10.0.0.5"), 40000), (inet_aton("10.0.0.9"), 80)
 OUT, BACK = (CLIENT, SERVER), (SERVER, CLIENT)
@@ -104,3 +109,71 @@ def test_a_flood_fills_the_table_without_losing_a_flow_or_cutting_a_connection()
         meter.add(1, (CLIENT[0], port), SERVER, 6, 40, SYN)
     assert meter.evicted == len(meter.finished) == 901
     assert {row.state for row in meter.finished} == {"unanswered"}
+
+
+@pytest.fixture
+def inside():
+    """The prefix that runs a command in a new namespace, which has only its own loopback."""
+    require_namespaces("ip", "nsenter", "setpriv")
+    holder = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo && exec cat"]
+    with subprocess.Popen(holder, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        yield ["nsenter", f"--net=/proc/{process.pid}/ns/net"]
+
+
+@contextmanager
+def capturing(inside, folder, *arguments):
+    with (folder / "flows").open("w") as flows, (folder / "log").open("w") as log:
+        process = subprocess.Popen([*inside, *COMMAND, "capture", *arguments], stdout=flows, stderr=log)
+    with process:
+        try:
+            eventually(lambda: "capturing on" in (folder / "log").read_text() or process.poll())
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_quiet_link_gives_its_flows_and_sigterm_gives_the_rest(inside, tmp_path):
+    talk = (
+        "from socket import *;"
+        "socket(AF_INET, SOCK_DGRAM).sendto(bytes(100), ('127.0.0.1', 9));"
+        "socket().connect_ex(('127.0.0.1', 9))"
+    )
+    with capturing(inside, tmp_path, "lo", "--filter", "not icmp") as process:
+        subprocess.run([*inside, sys.executable, "-c", talk], check=True)
+        eventually(lambda: (tmp_path / "flows").read_text().endswith("\n"))
+        process.terminate()
+        assert process.wait(60) == 0
+    flows = json_lines(tmp_path / "flows")
+    seen = [(flow["proto"], flow["state"], flow["bytes_fwd"]) for flow in flows]
+    assert seen == [(6, "refused", 60), (17, "unanswered", 128)]
+    assert flows[0]["flow_id"] != flows[1]["flow_id"]
+    assert "from 3 packets" in (tmp_path / "log").read_text()  # It sent none of its own.
+
+
+def test_capture_says_so_when_its_interface_goes_away(inside, tmp_path):
+    def ip(*arguments):
+        subprocess.run([*inside, "ip", "link", *arguments], check=True)
+
+    ip("add", "name", "wire", "up", "type", "veth", "peer", "name", "other")
+    with capturing(inside, tmp_path, "wire") as process:
+        ip("delete", "wire")
+        assert process.wait(60) == 1
+    assert "the interface went away" in (tmp_path / "log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("before", "arguments", "cause"),
+    [
+        ([], ["eth7"], "there is no interface eth7"),
+        ([], ["lo", "--filter", "tcp and and"], "BPF filter"),
+        ([], ["lo", "--topic", "flows"], "give --kafka"),
+        (["setpriv", "--bounding-set=-net_raw"], ["lo"], "needs root"),
+    ],
+)
+def test_capture_names_what_is_wrong(inside, before, arguments, cause):
+    command = [*inside, *before, *COMMAND, "capture", "--seconds", "1", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 1
+    assert cause in result.stderr
+    assert "Traceback" not in result.stderr
