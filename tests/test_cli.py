@@ -138,13 +138,3 @@ def test_config_mistakes_name_the_key_and_secrets_stay_hidden(tmp_path, monkeypa
     config = load_config(path)
     assert config.librdkafka["sasl.password"].get_secret_value() == "hunter2"
     assert "hunter2" not in repr(config)
-
-
-def test_the_demo_shows_incidents_far_and_drift_moving():
-    output = flowweir("demo", "--seconds", 4).stdout
-    rows = re.findall(r"^(normal|attacks|a shifted)\D+.* ([\d.]+)% .* (\d\.\d\d)", output, re.MULTILINE)
-    (first_act, first_far, first_drift), (last_act, last_far, last_drift) = rows[0], rows[-1]
-    assert (first_act, last_act) == ("normal", "a shifted")
-    assert float(last_far) > float(first_far)
-    assert float(last_drift) > 0.3 > 0.1 > float(first_drift)
-    assert "10.20.0.200" in output

@@ -22,11 +22,12 @@ def demo(
     listen: Annotated[
         str, Option(metavar="HOST:PORT", help="Where to serve metrics; 0 is any port.")
     ] = "127.0.0.1:0",
-    seed: Annotated[int, Option(min=0, help="Seeds the synthetic traffic.")] = 1,
+    seed: Annotated[int, Option(min=0, help="Seeds the drift reference and the synthetic act.")] = 1,
 ) -> None:
-    """Watch synthetic traffic go through an embedded broker and the daemon."""
+    """Watch a recorded testbed run go through an embedded broker and the daemon."""
     use_one_thread()
-    print("Synthetic traffic in three acts, through an embedded Kafka broker and the daemon.")
+    print("Three acts through an embedded Kafka broker and the daemon: normal traffic and seven attacks,")
+    print("both recorded on flowweir's testbed, then synthetic traffic from a different network.")
     print("The first start compiles the scoring kernels, which takes a few seconds.", flush=True)
     from flowweir.demo.story import Stage
     from flowweir.store.incidents import stored_incidents
@@ -49,7 +50,7 @@ def demo(
             worst = sorted(
                 stored_incidents(Path(state)), key=lambda i: (i["severity"] == "low", -i["alerts"])
             )
-            display.console().print(display.incident_table(islice(worst, 6)))
+            display.console().print(display.incident_table(islice(worst, 8)))
             print("\nFAR is the false-alarm rate; drift is the mean KS statistic against normal traffic.")
             print("Next: flowweir scan YOUR_CONN_LOG", flush=True)
             stage.wait_until(lambda: not stay)

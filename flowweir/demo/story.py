@@ -13,14 +13,17 @@ from flowweir.config import Config
 from flowweir.daemon.service import Daemon
 from flowweir.demo.broker import EmbeddedBroker
 from flowweir.demo.traffic import STUDIO, Traffic, in_order
+from flowweir.flows.files import read_all
 from flowweir.flows.layout import ReadOptions
 from flowweir.flows.messages import decode_messages
+from flowweir.flows.table import SCHEMA, SECOND, TIME, concat
 from flowweir.kafka import Publisher
 from flowweir.model.bundle import Bundle
 from flowweir.replay import Pace, Replay
 
-_ACT_SECONDS = 1200  # Of flow time.
-_ACT_FLOWS = 6000
+_RECORDINGS = Path(__file__).parents[1] / "testbed"
+_SHIFTED_FLOWS, _SHIFTED_SECONDS = 6000, 600
+_STORY_SECONDS = 1260  # Of flow time: a little more than the three acts, so that they end before now.
 _WINDOW_FLOWS = 3000
 
 
@@ -35,26 +38,36 @@ def as_flows(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def acts(seed: int, start: float) -> list[Act]:
-    traffic = Traffic(seed, start)
-    second, third = _ACT_SECONDS, 2 * _ACT_SECONDS
-    attacked = in_order(
-        traffic.benign(_ACT_FLOWS, second, _ACT_SECONDS),
-        traffic.port_scan("10.20.0.200", "10.20.1.9", 1000, second + 100, 120),
-        traffic.password_guessing("10.20.0.200", "10.20.1.9", 200, second + 300, 500),
-        traffic.flood(400, "10.20.1.80", 1500, second + 800, 60),
-    )
+    """Two acts recorded on the testbed, then a synthetic one. `start` is in seconds since 1970."""
+    calm = _moved(_calm_run(seed)[1], start)
+    run = _moved(read_all([_RECORDINGS / "recorded.jsonl.zst"]), _last_end(calm))
+    is_before = pl.col("end") < pl.col("start").filter(pl.col("label") == 1).min()
+    shifted = Traffic(seed, _last_end(run)).benign(_SHIFTED_FLOWS, 0, _SHIFTED_SECONDS, STUDIO)
     return [
-        Act("normal traffic", as_flows(in_order(traffic.benign(_ACT_FLOWS, 0, _ACT_SECONDS)))),
-        Act("attacks", as_flows(attacked)),
-        Act("a shifted network", as_flows(in_order(traffic.benign(_ACT_FLOWS, third, _ACT_SECONDS, STUDIO)))),
+        Act("normal traffic", concat([calm, run.filter(is_before)])),
+        Act("attacks", run.filter(~is_before)),
+        Act("a synthetic shift", as_flows(in_order(shifted))),
     ]
 
 
 def bundle_for(seed: int) -> Bundle:
-    """The shipped model, with other draws of the normal traffic as its benign drift reference."""
-    return Bundle.load(None).with_references(
-        benign=as_flows(Traffic(seed + 1).benign(_ACT_FLOWS, 0, _ACT_SECONDS))
-    )
+    """The shipped model, with benign testbed flows that are not replayed as its benign drift reference."""
+    return Bundle.load(None).with_references(benign=_calm_run(seed)[0])
+
+
+def _calm_run(seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The benign flows of a second run: a third for the reference, and the rest to replay."""
+    flows = read_all([_RECORDINGS / "benign.jsonl.zst"]).sample(fraction=1, shuffle=True, seed=seed)
+    return flows.head(flows.height // 3), flows.slice(flows.height // 3)
+
+
+def _moved(flows: pl.DataFrame, start: float) -> pl.DataFrame:
+    shift = pl.lit(round(start * SECOND)).cast(TIME) - pl.col("start").min()
+    return flows.select(SCHEMA.names()).with_columns(pl.col("start", "end") + shift).sort("end", "flow_id")
+
+
+def _last_end(flows: pl.DataFrame) -> float:
+    return int(flows["end"].to_physical()[-1]) / SECOND
 
 
 class Stage:
@@ -93,7 +106,7 @@ class Stage:
             time.sleep(0.05)
 
     def play(self, seconds: float, on_progress: Callable[[], object]) -> None:
-        script = acts(self._seed, time.time() // 60 * 60 - 3 * _ACT_SECONDS)
+        script = acts(self._seed, time.time() // 60 * 60 - _STORY_SECONDS)
         total = sum(act.flows.height for act in script)
         for act in script:
             self.act = act.name
