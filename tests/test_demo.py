@@ -12,11 +12,12 @@ from tests.program import flowweir
 def test_the_demo_shows_incidents_far_and_drift_moving():
     output = flowweir("demo", "--seconds", 4).stdout
     rows = re.findall(r"^(normal|attacks|a synthetic)\D+.* ([\d.]+)% .* (\d\.\d\d)", output, re.MULTILINE)
-    (first_act, first_far, first_drift), (last_act, last_far, last_drift) = rows[0], rows[-1]
+    (first_act, first_far, first_drift), (last_act, _, last_drift) = rows[0], rows[-1]
     assert (first_act, last_act) == ("normal", "a synthetic")
-    assert float(last_far) != float(first_far)
+    assert max(float(far) for act, far, _ in rows if act == last_act) > float(first_far)
     assert float(last_drift) > 0.3 > 0.1 > float(first_drift)
     assert f"{plan.SCANNER} scanned" in output
+    assert plan.CONTROLLER in output
 
 
 def test_the_acts_follow_one_another_from_the_given_time_and_hold_every_attack(tmp_path):

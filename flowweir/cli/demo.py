@@ -1,5 +1,4 @@
 import tempfile
-import time
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from flowweir.demo.story import Stage
 
 _ROW = "{:<18} {:>7} {:>7} {:>10} {:>8} {:>8} {:>6}  {}"
-_ROWS = 18
 
 
 def demo(
@@ -37,21 +35,16 @@ def demo(
         with stage.running():
             print(f"Metrics: {stage.daemon.url}/metrics\n")
             print(_ROW.format("act", "flows", "alerts", "incidents", "FAR", "recall", "drift", "").rstrip())
-            next_row = time.monotonic() + seconds / _ROWS
-
-            def show_progress() -> None:
-                nonlocal next_row
-                if time.monotonic() >= next_row:
-                    next_row += seconds / _ROWS
-                    print(_row(stage), flush=True)
-
-            stage.play(seconds, show_progress)
-            print(_row(stage), "\n")
+            stage.play(seconds, lambda: print(_row(stage), flush=True))
+            print()
             worst = sorted(
                 stored_incidents(Path(state)), key=lambda i: (i["severity"] == "low", -i["alerts"])
             )
-            display.console().print(display.incident_table(islice(worst, 8)))
-            print("\nFAR is the false-alarm rate; drift is the mean KS statistic against normal traffic.")
+            display.console().print(display.incident_table(islice(worst, 7)))
+            print(
+                "\nFAR (the false-alarm rate) and recall are the flow model's alone, over the latest flows."
+            )
+            print("Drift is the mean KS statistic against normal traffic.")
             print("Next: flowweir scan YOUR_CONN_LOG", flush=True)
             stage.wait_until(lambda: not stay)
 

@@ -25,6 +25,7 @@ _RECORDINGS = Path(__file__).parents[1] / "testbed"
 _SHIFTED_FLOWS, _SHIFTED_SECONDS = 6000, 600
 _STORY_SECONDS = 1260  # Of flow time: a little more than the three acts, so that they end before now.
 _WINDOW_FLOWS = 3000
+_SCENE_FLOWS = 1000
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,26 @@ class Stage:
                 self._run.result()
             time.sleep(0.05)
 
-    def play(self, seconds: float, on_progress: Callable[[], object]) -> None:
+    def play(self, seconds: float, on_scene: Callable[[], object]) -> None:
+        """`on_scene` is called a few times in each act, once the daemon has caught up."""
         script = acts(self._seed, time.time() // 60 * 60 - _STORY_SECONDS)
-        total = sum(act.flows.height for act in script)
+        pace = Pace(rate=sum(act.flows.height for act in script) / seconds)
         for act in script:
-            self.act = act.name
-            Replay([act.flows], self.config, Pace(rate=total / seconds)).send(lambda sent: on_progress())
-        self.wait_until(
-            lambda: self.daemon.status.is_idle and self.daemon.status.pipeline.engine.flows == total
-        )
+            self._perform(act, pace, on_scene)
+        self.wait_until(lambda: self.daemon.status.is_idle)
+
+    def _perform(self, act: Act, pace: Pace, on_scene: Callable[[], object]) -> None:
+        self.act = act.name
+        engine = self.daemon.status.pipeline.engine
+        sent = shown = engine.flows
+        last = sent + act.flows.height
+
+        def on_sent(flows: int) -> None:
+            nonlocal sent, shown
+            sent += flows
+            if sent - shown >= _SCENE_FLOWS or sent == last:
+                self.wait_until(lambda: engine.flows == sent)
+                shown = sent
+                on_scene()
+
+        Replay([act.flows], self.config, pace).send(on_sent)

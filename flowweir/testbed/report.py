@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
-from flowweir.correlation.incident import SEVERITIES
+from flowweir.correlation.evidence import SEVERITIES
 from flowweir.model.confusion import Confusion
 from flowweir.testbed.observer import Record, Seen
 
