@@ -35,3 +35,26 @@ def synthetic_flows(rows, seed, slowness=1.0):
         "family": [(None, *FAMILIES)[at] for at in kind],
     }
     return pl.DataFrame(given).fill_nan(None).cast(SCHEMA)
+
+
+def write_unsw(path, flows):
+    """In the layout of UNSW-NB15, with addresses and times, and a TTL that gives the label away."""
+    flows.select(
+        id=pl.int_range(pl.len()),
+        srcip="src_ip",
+        sport="src_port",
+        dstip="dst_ip",
+        dsport="dst_port",
+        Stime=pl.col("start").dt.epoch("s"),
+        proto=pl.lit("tcp"),
+        service=pl.col("dst_port").replace_strict({22: "ssh", 80: "http", 443: "-"}),
+        dur="duration",
+        sbytes="bytes_fwd",
+        dbytes="bytes_bwd",
+        spkts="packets_fwd",
+        dpkts="packets_bwd",
+        sttl=pl.col("label").cast(pl.Int64) * 190 + 64,
+        attack_cat="family",
+        label="label",
+    ).write_csv(path)
+    return path

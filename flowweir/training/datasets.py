@@ -25,16 +25,14 @@ def read_labelled(paths: Sequence[Path], options: ReadOptions, tally: Tally) -> 
     for file in open_files(paths, options):
         before = tally.flows
         labelled = [flows.filter(pl.col("label").is_not_null()) for flows in file.read(tally)]
-        with file.path.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").hexdigest()
         tables += labelled
-        files.append(
-            {
-                "name": file.path.name,
-                "sha256": digest,
-                "flows": tally.flows - before,
-                "labelled": sum(table.height for table in labelled),
-            }
-        )
+        files.append(described(file.path, tally.flows - before, sum(table.height for table in labelled)))
     tally.require_flows(paths)
     return Labelled(concat(tables).rechunk(), files)
+
+
+def described(path: Path, flows: int, labelled: int) -> dict[str, Any]:
+    with path.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").hexdigest()
+    name = path.name.encode(errors="replace").decode()
+    return {"name": name, "sha256": digest, "flows": flows, "labelled": labelled}

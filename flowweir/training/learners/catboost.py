@@ -12,7 +12,8 @@ from catboost import CatBoostClassifier
 from flowweir.model.predictors import Forest
 from flowweir.training.learners.trees import Tree, forest_of
 
-SETTINGS = {"iterations": 200, "border_count": 64}
+# Each split looks at a quarter of the features. With all, it is slower than the other learners together.
+SETTINGS = {"iterations": 200, "border_count": 64, "rsm": 0.25}
 
 
 def classifier(seed: int, settings: Mapping[str, Any]) -> Any:

@@ -24,9 +24,7 @@ def meta_learner(seed: int) -> Any:
 
 
 def freeze(classifier: Any) -> Stack:
-    return stack_of(classifier.named_estimators_, classifier.final_estimator_)
-
-
-def stack_of(members: Mapping[str, PresentClasses], meta: Any) -> Stack:
-    frozen = [learner(name).freeze(member.estimator_) for name, member in members.items()]
-    return Stack(frozen, logistic.freeze(meta))
+    members = [
+        learner(name).freeze(member.estimator_) for name, member in classifier.named_estimators_.items()
+    ]
+    return Stack(members, logistic.freeze(classifier.final_estimator_))
