@@ -68,6 +68,13 @@ def test_a_cut_pcap_gives_what_it_holds_and_a_warning(tmp_path, caplog):
     assert flows_of(tmp_path, pcap([])).is_empty()
 
 
+def test_a_packet_with_an_impossible_time_spoils_no_other(tmp_path, caplog):
+    content = pcap([(OUT, SYN), *HANDSHAKE])
+    flows = flows_of(tmp_path, content[:24] + struct.pack("<i", -5) + content[28:])
+    assert flows["state", "packets_fwd"].rows() == [("established", 2)]
+    assert "damaged" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [(b"not a capture at all", "unknown file format"), (pcap(HANDSHAKE, 276), "link type")],

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from flowweir.errors import FlowweirError
 from flowweir.flows.files import read_all
 from flowweir.testbed import plan
-from flowweir.testbed.launch import PROGRAMS
+from flowweir.testbed.launch import PROGRAMS, run_testbed
 from flowweir.testbed.network import ways_out
 from flowweir.testbed.observer import Seen
 from flowweir.testbed.report import Launched, report
@@ -110,6 +111,12 @@ def test_missing_programs_are_named():
     require_namespaces()
     result = flowweir("testbed", succeeds=False, env=os.environ | {"PATH": ""})
     assert "apt-get install iproute2 ethtool" in result.stderr
+
+
+def test_it_asks_for_root(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    with pytest.raises(FlowweirError, match="needs Linux and root"):
+        run_testbed(1, 20, None, [])
 
 
 def test_the_seed_decides_the_schedule(tmp_path):

@@ -25,6 +25,7 @@ _BUFFER_BYTES = 32 << 20
 _SNAP_BYTES = 65535
 _FILE_BATCH = 20_000
 _MAX_FAULTS = 1000
+_LAST_MS = 253_402_300_799_000  # Of the year 9999; a damaged file can hold any time.
 
 
 class Worker:
@@ -53,7 +54,7 @@ class Worker:
         while (result := self._next()) >= _NOT_IP:
             if len(self._meter.finished) >= _FILE_BATCH:
                 self._report()
-        self._counts["damaged"] = int(result != _END)
+        self._counts["damaged"] += int(result != _END)
         self._meter.flush()
         self._report()
 
@@ -94,6 +95,8 @@ class Worker:
         result: int = self._lib.capture_next(self._handle, packet, 0, 1, 0, self._mode)
         if result == _NOT_IP:
             self._counts["not_ip"] += 1
+        elif result == _PACKET and packet.time > _LAST_MS:
+            self._counts["damaged"] += 1
         elif result == _PACKET:
             buffer, width, now = self._ffi.buffer, 4 if packet.ip_version == 4 else 16, packet.time
             sender = buffer(packet.src_ip)[:width], packet.src_port

@@ -18,7 +18,6 @@ from flowweir.flows.table import SCHEMA, TIME
 from flowweir.logs import log
 
 PACKAGE_PARENT = Path(__file__).parents[2]  # Where `python -m` finds this flowweir and no other.
-_LAST_MILLISECOND = 253_402_300_799_000  # Of the year 9999; a damaged file can hold any time.
 _ROW = {name: pl.Int64() if name in ("start", "end") else SCHEMA[name] for name in Row._fields}
 
 
@@ -77,16 +76,16 @@ def read_pcap(path: Path) -> Iterator[pl.DataFrame]:
             "for `tcpdump -i any`, add `-y LINUX_SLL`"
         )
     if source.counts["damaged"]:
-        log.warning("%s is cut short or damaged after %d IP packets", path, source.counts["packets"])
+        log.warning("%s is cut short or damaged; %d IP packets were read", path, source.counts["packets"])
 
 
 def _table(rows: list[list[Any]]) -> pl.DataFrame:
     if not rows:
         return pl.DataFrame(schema=SCHEMA)
     return (
-        pl.DataFrame(rows, schema=_ROW, orient="row", strict=False)
+        pl.DataFrame(rows, schema=_ROW, orient="row")
         .with_columns(
-            (pl.col("start", "end").clip(0, _LAST_MILLISECOND) * 1000).cast(TIME),
+            (pl.col("start", "end") * 1000).cast(TIME),
             duration=((pl.col("end") - pl.col("start")) / 1000).round(3),
             sampled=False,
         )
