@@ -1,0 +1,1 @@
+"""The incident pages, served live or written as a report."""

@@ -1,0 +1,45 @@
+"""The console's share of the processor, which it has in common with the scoring loop."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+
+from flowweir.daemon.access import Refusal
+
+SHARE = 0.025
+BURST_SECONDS = 0.5
+MAX_WAITING = 16  # Well under the server's connections, so that health checks still get one.
+
+
+class Allowance:
+    """Requests take turns. One that finds the saved CPU time spent waits until it has built up again."""
+
+    def __init__(self, is_free: Callable[[], bool]) -> None:
+        self._is_free = is_free
+        self._places = threading.Semaphore(MAX_WAITING)
+        self._turn = threading.Lock()
+        self._saved, self._counted_at = BURST_SECONDS, time.monotonic()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Charges all that the calling thread has used, since each request has a thread of its own."""
+        if not self._places.acquire(blocking=False):
+            raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "Too many requests are waiting. Try again shortly.")
+        try:
+            with self._turn:
+                if (saved := self._add(0)) < 0 and not self._is_free():
+                    time.sleep(-saved / SHARE)
+                try:
+                    yield
+                finally:
+                    self._add(0 if self._is_free() else -time.thread_time())
+        finally:
+            self._places.release()
+
+    def _add(self, seconds: float) -> float:
+        now = time.monotonic()
+        self._saved = min(BURST_SECONDS, self._saved + SHARE * (now - self._counted_at) + seconds)
+        self._counted_at = now
+        return self._saved
