@@ -8,8 +8,8 @@ from http import HTTPStatus
 
 from flowweir.daemon.access import Refusal
 
-SHARE = 0.025
-BURST_SECONDS = 0.5
+SHARE = 0.02
+BURST_SECONDS = 0.25
 MAX_WAITING = 16  # Well under the server's connections, so that health checks still get one.
 
 
@@ -17,6 +17,7 @@ class Allowance:
     """Requests take turns. One that finds the saved CPU time spent waits until it has built up again."""
 
     def __init__(self, is_free: Callable[[], bool]) -> None:
+        """Time `is_free` while the loop has nothing waiting for it."""
         self._is_free = is_free
         self._places = threading.Semaphore(MAX_WAITING)
         self._turn = threading.Lock()

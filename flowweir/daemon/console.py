@@ -52,7 +52,7 @@ Reply = tuple[HTTPStatus, bytes, dict[str, str]]
 class Console:
     def __init__(self, status: Status, state: Path, access: Access) -> None:
         self._status, self._state, self._access = status, state, access
-        self._allowance = Allowance(is_free=lambda: status.is_idle)
+        self._allowance = Allowance(is_free=lambda: not status.source.lag)
         self._rates = Rates()
         self._measured: tuple[float, dict[str, Any]] | None = None
         templates(True)
