@@ -7,15 +7,26 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
 from flowweir.errors import FlowweirError
 from flowweir.flows.mapping import Mapping
-from flowweir.settings import EngineSettings, Section
+from flowweir.outputs.settings import AlertmanagerSettings, Outputs, Topic, WebhookSettings
+from flowweir.settings import EngineSettings
 
 if TYPE_CHECKING:
     from flowweir.flows.layout import ReadOptions
 
+NEEDS_RESTART = ("kafka", "topic", "follow", "group", "state", "listen", "librdkafka", "librdkafka_consumer")
 _OTHER_SOURCE = {"topic": "follow", "follow": "topic"}
 
 
@@ -24,12 +35,6 @@ def _address(text: str) -> str:
     if not host or not port.isdecimal() or int(port) > 65535:
         raise ValueError("expected HOST:PORT, such as 127.0.0.1:9471")
     return text
-
-
-def _topic(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name):
-        raise ValueError("a topic's name has only letters, digits, dots, dashes and underscores")
-    return name
 
 
 def _flattened(table: Any, prefix: str = "") -> Any:
@@ -45,16 +50,8 @@ def _flattened(table: Any, prefix: str = "") -> Any:
     return flat
 
 
-Topic = Annotated[str, AfterValidator(_topic)]
+_ONE_OR_MORE = BeforeValidator(lambda tables: [tables] if isinstance(tables, dict) else tables)
 ClientSettings = Annotated[dict[str, SecretStr], BeforeValidator(_flattened)]
-
-
-class Outputs(Section):
-    alerts_topic: Topic = "flowweir.alerts"
-    incidents_topic: Topic = "flowweir.incidents"
-    rejected_topic: Topic = "flowweir.rejected"
-    kafka: bool = True
-    files: bool = True
 
 
 class Config(EngineSettings):
@@ -68,10 +65,23 @@ class Config(EngineSettings):
     state: Path = Path("flowweir-state")
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9471"
     snapshot_seconds: float = Field(30, gt=0)
+    retention_days: float = Field(30, gt=0)
+    retention_low_incidents: int = Field(200_000, ge=1)
+    console_url: str | None = Field(None, pattern=r"^https?://\S+$")  # For links in notifications.
     outputs: Outputs = Outputs()
+    alertmanager: Annotated[tuple[AlertmanagerSettings, ...], _ONE_OR_MORE] = Field((), max_length=20)
+    webhook: Annotated[tuple[WebhookSettings, ...], _ONE_OR_MORE] = Field((), max_length=20)
     librdkafka: ClientSettings = Field(default_factory=dict)
     librdkafka_consumer: ClientSettings = Field(default_factory=dict)
     librdkafka_producer: ClientSettings = Field(default_factory=dict)
+
+    @field_validator("webhook", "alertmanager")
+    @classmethod
+    def _have_distinct_names(cls, receivers: Any, known: ValidationInfo) -> Any:
+        names = [receiver.name for receiver in (*known.data.get("alertmanager", ()), *receivers)]
+        if len(set(names)) < len(names):
+            raise ValueError("each receiver needs a name of its own")
+        return receivers
 
     def reading(self, own: tuple[str, ...] | Literal["all"] = ()) -> "ReadOptions":
         from flowweir.flows.layout import ReadOptions

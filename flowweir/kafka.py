@@ -7,6 +7,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from flowweir.config import Config
 from flowweir.errors import FlowweirError
@@ -72,6 +73,10 @@ def consumer(config: Config, on_commit: Callable[..., None]) -> Consumer:
     return _client(
         Consumer, config, {**_CONSUMER, "group.id": config.group}, config.librdkafka_consumer, fixed
     )
+
+
+def admin(config: Config) -> AdminClient:
+    return _client(AdminClient, config, {}, config.librdkafka_consumer, {})
 
 
 def latest_messages(config: Config, count: int, seconds: float = 10) -> list[Message]:

@@ -6,7 +6,7 @@ from importlib.metadata import files
 
 import confluent_kafka  # noqa: F401  (loads the libraries that librdkafka links to)
 
-OFFSET_COMMIT = 8
+PRODUCE, OFFSET_COMMIT = 0, 8
 
 
 def _librdkafka():

@@ -42,6 +42,7 @@ def run(
     """Score a Kafka topic or growing logs until stopped, and publish alerts, incidents and metrics."""
     given = {name: value for name, value in locals().items() if name != "config_file"}
     use_one_thread()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A reload during start-up has nothing to do.
     from flowweir.config import load_config
     from flowweir.daemon.service import Daemon
     from flowweir.logs import start_logging
@@ -49,7 +50,8 @@ def run(
 
     start_logging()
     config = load_config(config_file, **given)
-    daemon = Daemon(config, Bundle.load(config.model))
+    daemon = Daemon(config, Bundle.load(config.model), lambda: load_config(config_file, **given))
+    signal.signal(signal.SIGHUP, lambda *_: daemon.reloading.set())
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: daemon.stopping.set())
     daemon.run()

@@ -82,6 +82,7 @@ def _decode(lines: list[bytes], header_line: str | None, options: ReadOptions) -
 class FileSource:
     def __init__(self, config: Config) -> None:
         self.topic = FILES
+        self.topic_id: str | None = None
         self.name = ", ".join(map(str, config.follow))
         self.is_up = False
         self.deleted = self.failed_commits = self.lag = 0
@@ -93,6 +94,10 @@ class FileSource:
     def open(self, offsets: Mapping[int, int]) -> None:
         self._logs.resume(offsets)
         self._look()
+
+    def rewind(self) -> dict[int, int]:
+        """Never needed: each log is known by its own content."""
+        return {}
 
     def close(self) -> None:
         self._logs.close()

@@ -51,7 +51,7 @@ class DaemonCollector(Collector):
         if status.recovered:
             with status.lock:
                 engine = status.pipeline.engine
-                families += [*self._flows(), *self._findings(), *self._model()]
+                families += [*self._flows(), *self._findings(), *self._model(), *self._operation()]
                 window, blocks = engine.drift.flows(), engine.drift.baseline.blocks
             report = report_drift(window, blocks, engine.bundle, engine.settings.drift_min_flows)
             families += [
@@ -119,6 +119,33 @@ class DaemonCollector(Collector):
             correlator.incidents.open_by_severity(),
             "severity",
         )
+
+    def _operation(self) -> Iterator[Metric]:
+        status, upkeep = self._status, self._status.upkeep
+        yield counter("reloads", "Reloads of the config and model.", status.reloads, "result")
+        yield gauge(
+            "last_reload_successful", "0 if the latest reload was refused.", status.last_reload_succeeded
+        )
+        yield counter("expired", "Rows that retention removed from the store.", upkeep.expired, "table")
+        silences = status.pipeline.engine.silences
+        yield counter("silenced_alerts", "Alerts that a silence muted.", silences.total)
+        yield gauge("verdicts", "Stored incidents by an analyst's verdict.", upkeep.verdicts, "verdict")
+        judged = sum(upkeep.verdicts.values())
+        yield gauge(
+            "incident_precision",
+            "The share of verdicts that are true.",
+            upkeep.verdicts["true"] / judged if judged else None,
+        )
+        yield gauge(
+            "notifications_queued", "Notifications that wait for a receiver.", upkeep.queued, "receiver"
+        )
+        attempts = CounterMetricFamily(
+            "flowweir_notifications", "Attempts to notify a receiver.", labels=["receiver", "result"]
+        )
+        for name, courier in status.couriers.items():
+            for result, count in courier.results.items():
+                attempts.add_metric([name, result], count)
+        yield attempts
 
     def _model(self) -> Iterator[Metric]:
         engine = self._status.pipeline.engine

@@ -40,6 +40,7 @@ class Pipeline:
         self.engine = Engine(bundle, settings)
         self.engine.timeline = self.timeline = StitchingTimeline()
         self.topic = topic
+        self.topic_id: str | None = None
         self.rejected: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
         self._options = ReadOptions(
@@ -47,7 +48,11 @@ class Pipeline:
         )
         self._has_seen_sampling = False
 
-    def step(self, read: Read, unread: Collection[int], idle: bool) -> Iterator[Outcome]:
+    def step(
+        self, read: Read, unread: Collection[int], idle: bool, silences: list[list[Any]] | None = None
+    ) -> Iterator[Outcome]:
+        if silences is not None:
+            self.engine.silences.replace(silences)
         if read.values:
             yield Outcome(dead_letters=self._take_in(read))
         # A stop in the middle of a backlog is idle too, but the other halves are still to come.
@@ -101,6 +106,7 @@ class Pipeline:
         return {
             "version": SNAPSHOT_VERSION,
             "topic": self.topic,
+            "topic_id": self.topic_id,
             "format": self._options.format,
             "mappings": {name: mapped.model_dump() for name, mapped in self._options.mappings},
             "settings": self.engine.settings.model_dump(),
@@ -112,6 +118,7 @@ class Pipeline:
     def restore(self, state: dict[str, Any]) -> None:
         """Take over another pipeline's state, whatever its bundle and settings were."""
         self.rejected, self.skipped = Counter(state["rejected"]), Counter(state["skipped"])
+        self.topic_id = state["topic_id"]
         self.engine.restore(state["engine"])
 
     @staticmethod

@@ -26,15 +26,16 @@ def recover(store: Store, source: Source, keep_waiting: Callable[[float], None])
     """The pipeline as it stood at the last committed step, or None for a new store."""
     if not (parts := store.snapshot()):
         return None
-    pipeline = Pipeline.as_saved(parts)
-    journal = store.journal()
+    pipeline, journal = Pipeline.as_saved(parts), store.journal()
     missing = 0
     for entries, span in _spans(journal):
         fetched = source.fetch(pipeline.topic, span, keep_waiting) if span else Read()
+        if pipeline.topic_id and source.topic_id not in (None, pipeline.topic_id):
+            fetched = Read()  # Another topic has these offsets now.
         for entry in entries:
             read = fetched.within(_ranges(entry))
-            missing += max(0, entry.get("count", 0) - len(read.values))
-            for _ in pipeline.step(read, entry["unread"], entry["idle"]):
+            missing += max(0, entry["count"] - len(read.values))
+            for _ in pipeline.step(read, entry["unread"], entry["idle"], entry.get("silences")):
                 keep_waiting(0)
     if journal:
         log.info("recovered from an unclean stop: ran %d journalled steps again", len(journal))

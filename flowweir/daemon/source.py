@@ -8,7 +8,14 @@ from itertools import filterfalse
 from typing import Any, Protocol
 
 import numpy as np
-from confluent_kafka import OFFSET_STORED, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_STORED,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicCollection,
+    TopicPartition,
+)
 
 from flowweir import kafka
 from flowweir.arrays import Ints
@@ -80,6 +87,7 @@ class Read:
 
 class Source(Protocol):
     topic: str  # Its key in the store.
+    topic_id: str | None  # What tells it from an earlier topic of that name, where the broker says.
     name: str
     is_up: bool
     lag: int
@@ -89,6 +97,9 @@ class Source(Protocol):
     def open(self, offsets: Mapping[int, int]) -> None: ...
 
     def close(self) -> None: ...
+
+    def rewind(self) -> dict[int, int]:
+        """Start again at the beginning, and give those offsets."""
 
     def poll(self) -> Read:
         """Waits briefly when there is nothing."""
@@ -106,8 +117,9 @@ class KafkaSource:
     def __init__(self, config: Config) -> None:
         self._consumer = kafka.consumer(config, self._on_commit)
         # A client serves one thread at a time, and a busy `consume` would starve the probe.
-        self._probe_client = kafka.consumer(config, self._on_commit)
+        self._admin = kafka.admin(config)
         self.topic = self.name = config.topic or ""
+        self.topic_id: str | None = None
         self.is_up = False
         self.deleted = 0
         self.failed_commits = 0
@@ -135,24 +147,36 @@ class KafkaSource:
             if thread.is_alive():
                 thread.join(max(0, deadline - time.monotonic()))
 
+    def rewind(self) -> dict[int, int]:
+        self._consumer.incremental_unassign([TopicPartition(self.topic, p) for p in self._reading])
+        self._reading, self._paused, self._committed = set(), set(), {}
+        self._positions = dict.fromkeys({*self._positions, *self._partitions}, 0)
+        return dict(self._positions)
+
     def _probe(self) -> None:
         """An outage looks like a quiet topic to `consume`, so ask the broker for the partitions."""
         while not self._closing.is_set():
-            self._probe_client.poll(0)
+            self._admin.poll(0)
             try:
-                metadata = self._probe_client.list_topics(self.topic, timeout=_PROBE_TIMEOUT).topics[
-                    self.topic
-                ]
+                self._look()
             except KafkaException as error:
                 self.is_up = False
                 warn_rarely("source down", "cannot reach Kafka: %s", error.args[0].str())
-            else:
-                self._partitions = frozenset(metadata.partitions)
-                self.is_up = not metadata.error or metadata.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART
-                if metadata.error:
-                    warn_rarely("no topic", "waiting for topic %s: %s", self.topic, metadata.error.str())
             self._closing.wait(_PROBE_SECONDS if self._partitions else _PROBE_SECONDS / 5)
-        self._probe_client.close()
+
+    def _look(self) -> None:
+        cluster = self._admin.list_topics(self.topic, timeout=_PROBE_TIMEOUT)
+        topic = cluster.topics[self.topic]
+        if topic.error:
+            warn_rarely("no topic", "waiting for topic %s: %s", self.topic, topic.error.str())
+        elif cluster.controller_id in cluster.brokers:  # The embedded broker has no controller to ask.
+            answer = self._admin.describe_topics(
+                TopicCollection([self.topic]), request_timeout=_PROBE_TIMEOUT
+            )
+            id = answer[self.topic].result().topic_id
+            self.topic_id = str(id) if id.get_least_significant_bits() else None
+        self._partitions = frozenset(topic.partitions)
+        self.is_up = not topic.error or topic.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART
 
     def poll(self) -> Read:
         if added := sorted(self._partitions - self._reading - self._paused):

@@ -8,6 +8,8 @@ from prometheus_client import Histogram
 
 from flowweir.daemon.pipeline import Pipeline
 from flowweir.daemon.source import Source
+from flowweir.daemon.upkeep import Upkeep
+from flowweir.outputs.courier import Courier
 
 _STUCK_SECONDS = 120
 
@@ -28,6 +30,10 @@ class Status:
     # Held while the pipeline changes.
     lock: threading.Lock = field(default_factory=threading.Lock)
     latency: Histogram = field(default_factory=_latency_histogram)
+    upkeep: Upkeep = field(default_factory=Upkeep)
+    couriers: dict[str, Courier] = field(default_factory=dict)
+    reloads: dict[str, int] = field(default_factory=lambda: {"applied": 0, "refused": 0})
+    last_reload_succeeded: bool = True
     recovered: bool = False
     is_idle: bool = False
     last_record: float | None = None

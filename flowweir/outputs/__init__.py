@@ -1,0 +1,1 @@
+"""How findings leave the daemon: streams of every record, and notifications for people."""
