@@ -28,12 +28,15 @@ MESSAGES_A_PARTITION = 12_500  # The mock broker keeps about 5 MiB in each.
 LOOPS = {"consume": "consume only", "json": "consume and json.loads", "bare": "bare loop"}
 
 
+def resident_megabytes(daemon: Daemon, measure: str = "VmRSS") -> float:
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return int(re.search(rf"{measure}:\s+(\d+)", status)[1]) * 1024 / 1e6
+
+
 def usage(daemon: Daemon) -> tuple[float, float]:
     """CPU seconds of all threads, and peak resident megabytes."""
-    process = Path(f"/proc/{daemon.process.pid}")
-    ticks = (process / "stat").read_text().split()[13:15]
-    peak = re.search(r"VmHWM:\s+(\d+)", (process / "status").read_text())[1]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), int(peak) * 1024 / 1e6
+    ticks = Path(f"/proc/{daemon.process.pid}/stat").read_text().split()[13:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), resident_megabytes(daemon, "VmHWM")
 
 
 def start(folder: Path, broker: MockKafka, topic: str, bundle: Path) -> Daemon:

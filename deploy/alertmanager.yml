@@ -5,9 +5,3 @@ route:
 receivers:
   # Alerts show on Alertmanager's own page. Add email_configs, slack_configs or webhook_configs to send them on.
   - name: default
-
-inhibit_rules:
-  # A shift of the whole network moves many features; one notification is enough.
-  - source_matchers: [alertname="FlowweirDrift"]
-    target_matchers: [alertname="FlowweirFeatureDrift"]
-    equal: [instance]

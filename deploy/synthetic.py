@@ -1,4 +1,4 @@
-"""Write the demo's synthetic traffic, and a bundle that fits its normal act, to the working folder."""
+"""Write the demo's traffic, and a bundle that fits its normal act, to the working folder."""
 
 import time
 from pathlib import Path

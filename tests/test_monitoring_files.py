@@ -28,8 +28,7 @@ def test_every_panel_has_a_unit_and_help_and_shows_one_daemon():
 
 def test_the_dashboard_draws_the_limits_that_the_rules_use():
     assert limit_of("FlowweirFalseAlarmsOverBudget") == dashboard.FAR_BUDGET
-    assert limit_of("FlowweirDrift") == dashboard.MEAN_KS_LIMIT
-    assert limit_of("FlowweirFeatureDrift") == dashboard.FEATURE_KS_LIMIT
+    assert limit_of("FlowweirModelReferenceDrift") == dashboard.MEAN_KS_LIMIT
 
 
 def test_the_configs_are_valid():
@@ -68,9 +67,8 @@ def test_the_drift_limit_tells_real_networks_apart(data):
     for reference, traffic in product(NETWORKS, repeat=2):
         window = halves[traffic][1].tail(settings.drift_window)
         drift = measure_drift(window, bundles[reference], settings.drift_min_flows)["benign"]
-        figures.append((reference == traffic, drift.mean, max(drift.by_feature.values())))
-    table = pl.DataFrame(figures, ["same", "mean", "largest"], orient="row")
+        figures.append((reference == traffic, drift.mean))
+    table = pl.DataFrame(figures, ["same", "mean"], orient="row")
     same, other = table.filter("same"), table.filter(~pl.col("same"))
     print(same.describe(), other.describe())
-    assert same["mean"].max() < limit_of("FlowweirDrift") < other["mean"].min()
-    assert same["largest"].max() < limit_of("FlowweirFeatureDrift")
+    assert same["mean"].max() < limit_of("FlowweirModelReferenceDrift") < other["mean"].min()

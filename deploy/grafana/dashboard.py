@@ -9,7 +9,7 @@ from pathlib import Path
 from deploy.grafana.panels import graph, number, render
 
 JSON = Path(__file__).parent / "dashboards" / "flowweir.json"
-FAR_BUDGET, MEAN_KS_LIMIT, FEATURE_KS_LIMIT = 0.01, 0.25, 0.5  # As in the rules.
+FAR_BUDGET, MEAN_KS_LIMIT = 0.01, 0.25  # As in the rules.
 NO_LABELS, NO_ATTACKS, TOO_FEW = "no labels", "no labelled attacks", "too few flows"
 
 
@@ -66,24 +66,45 @@ TRUST = [
                "flowweir_recall", NO_ATTACKS),
         number("Threshold", "none", "The model's score, from 0 to 1, at which a flow alerts.",
                "flowweir_threshold"),
+        number("Model", "none", "It does not fit if a quarter of conversations pass its frozen threshold.",
+               "1 - flowweir_model_misfit", states=("does not fit", "fits")),
         number("Mean KS", "none", "Distance from the benign reference: 0 is alike, 1 is no overlap.",
                "flowweir_drift_benign_ks_mean", TOO_FEW, bad_from=MEAN_KS_LIMIT),
     ],
     [
         graph("False-alarm rate over time", "percentunit", "Benign flows that alert; the line is the budget.",
-              {"false alarms": "flowweir_false_alarm_rate"}, NO_LABELS, limit=FAR_BUDGET),
+              {"false alarms": "flowweir_false_alarm_rate",
+               "at the frozen threshold": "flowweir_frozen_false_alarm_rate"}, NO_LABELS, limit=FAR_BUDGET),
         graph("Recall over time", "percentunit", "Labelled attack flows that the model alerts on.",
               {"recall": "flowweir_recall"}, NO_ATTACKS),
         graph("Threshold over time", "none", "The score at which a flow alerts, under each model that ran.",
               {"{{name}} {{id}}":
-               "flowweir_threshold * on (instance) group_left (name, id) flowweir_model_info"}),
+               "flowweir_threshold * on (instance) group_left (name, id) flowweir_model_info",
+               "frozen": "flowweir_frozen_threshold"}),
+        graph("Alert rate over time", "percentunit", "Flows that the model alerts on, labelled or not.",
+              {"now": "flowweir_alert_rate", "at the frozen threshold": "flowweir_frozen_alert_rate"}),
     ],
     [
-        graph("Mean KS over time", "none", "Over the four common features; the rule watches the benign line.",
+        graph("Mean KS over time", "none", "Over the four common features; a rule watches the benign line.",
               {"against benign rows": "flowweir_drift_benign_ks_mean",
                "against all training rows": "flowweir_drift_ks_mean"}, TOO_FEW, limit=MEAN_KS_LIMIT),
         graph("KS by feature", "none", "Against the benign reference; a large attack moves these too.",
-              {"{{feature}}": "flowweir_drift_benign_ks"}, TOO_FEW, limit=FEATURE_KS_LIMIT),
+              {"{{feature}}": "flowweir_drift_benign_ks"}, TOO_FEW),
+        graph("Drift from this site's baseline", "none", "KS over its usual limit; above 1 it has drifted.",
+              {"{{feature}}": "flowweir_drift_site_ks / flowweir_drift_site_limit"}, TOO_FEW, limit=1),
+    ],
+]
+
+PEOPLE = [
+    [
+        number("Last reload", "none", "After a refused reload, the old config and model go on.",
+               "flowweir_last_reload_successful", states=("refused", "applied")),
+        number("Notifications waiting", "short", "Queued for receivers that have not taken them yet.",
+               "sum(flowweir_notifications_queued) or vector(0)"),
+        graph("Silenced alerts", "suffix: alerts/s", "Alerts that a silence muted.",
+              {"silenced": rate("flowweir_silenced_alerts_total")}),
+        graph("Verdicts", "short", "Stored incidents that an analyst marked true or false.",
+              {"{{verdict}}": "flowweir_verdicts"}),
     ],
 ]
 
@@ -105,6 +126,7 @@ SECTIONS = {
     "Is it running?": RUNNING,
     "What did it find?": FOUND,
     "Can the model be trusted?": TRUST,
+    "Does it reach people?": PEOPLE,
     "Does it have room?": ROOM,
 }
 

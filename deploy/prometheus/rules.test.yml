@@ -107,30 +107,64 @@ tests:
         eval_time: 87m
         exp_samples: [{ labels: '{alertname="FlowweirAlertSurge", instance="a", detector="model"}', value: 1 }]
 
-  - name: FlowweirDrift ignores the training reference and a short burst
+  - name: FlowweirNotificationsStuck waits out a short outage
     interval: 1m
     input_series:
       - *up
-      - { series: flowweir_drift_ks_mean, values: 0.6x30 }
-      - { series: flowweir_drift_benign_ks_mean, values: 0.2x9 0.6x2 0.2x6 0.3x10 }
+      - { series: 'flowweir_notifications_queued{receiver="webhook"}', values: 0 2x5 0 1x15 }
     promql_expr_test:
-      - { expr: *firing, eval_time: 9m }
-      - { expr: *firing, eval_time: 12m }
-      - { expr: *firing, eval_time: 26m, exp_samples: [{ labels: '{alertname="FlowweirDrift"}', value: 1 }] }
+      - { expr: *firing, eval_time: 6m }
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: [{ labels: '{alertname="FlowweirNotificationsStuck", receiver="webhook"}', value: 1 }]
 
-  - name: FlowweirFeatureDrift names the feature that moved
+  - name: FlowweirReloadRefused lasts until a reload works
     interval: 1m
     input_series:
       - *up
-      - { series: 'flowweir_drift_ks{feature="bytes_fwd"}', values: 0.9x20 }
-      - { series: 'flowweir_drift_benign_ks{feature="bytes_fwd"}', values: 0.4x20 }
-      - { series: 'flowweir_drift_benign_ks{feature="score"}', values: 0.9x20 }
-      - { series: 'flowweir_drift_benign_ks{feature="duration"}', values: 0.05x9 0.6x10 }
+      - { series: flowweir_last_reload_successful, values: 1 0 0 1 }
     promql_expr_test:
+      - { expr: *firing, eval_time: 2m, exp_samples: [{ labels: '{alertname="FlowweirReloadRefused"}', value: 1 }] }
+      - { expr: *firing, eval_time: 3m }
+
+  - name: FlowweirDrift names the feature, and ignores learning, a usual spread and a short burst
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'flowweir_drift_site_ks{feature="bytes_fwd"}', values: 0.5x30 }
+      - { series: 'flowweir_drift_site_limit{feature="bytes_fwd"}', values: 0.6x30 }
+      - { series: 'flowweir_drift_site_ks{feature="duration"}', values: NaN NaN NaN NaN NaN NaN NaN NaN 0.1 0.1 0.6x2 0.1x6 0.3x10 }
+      - { series: 'flowweir_drift_site_limit{feature="duration"}', values: NaN NaN NaN NaN NaN NaN NaN NaN 0.15x30 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 7m }
       - { expr: *firing, eval_time: 12m }
       - expr: *firing
-        eval_time: 16m
-        exp_samples: [{ labels: '{alertname="FlowweirFeatureDrift", feature="duration"}', value: 1 }]
+        eval_time: 26m
+        exp_samples: [{ labels: '{alertname="FlowweirDrift", feature="duration"}', value: 1 }]
+
+  - name: FlowweirModelReferenceDrift ignores the training reference and the shipped model
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'flowweir_drift_ks_mean{instance="own"}', values: 0.6x30 }
+      - { series: 'flowweir_drift_benign_ks_mean{instance="own"}', values: 0.2x9 0.3x10 }
+      - { series: 'flowweir_model_info{instance="own", name="site"}', values: 1x30 }
+      - { series: 'flowweir_drift_benign_ks_mean{instance="new"}', values: 0.4x30 }
+      - { series: 'flowweir_model_info{instance="new", name="shipped"}', values: 1x30 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 9m }
+      - expr: *firing
+        eval_time: 18m
+        exp_samples: [{ labels: '{alertname="FlowweirModelReferenceDrift", instance="own"}', value: 1 }]
+
+  - name: FlowweirModelMisfit is one signal
+    interval: 1m
+    input_series:
+      - *up
+      - { series: flowweir_model_misfit, values: 0x5 1x10 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 7m }
+      - { expr: *firing, eval_time: 13m, exp_samples: [{ labels: '{alertname="FlowweirModelMisfit"}', value: 1 }] }
 
   - name: FlowweirFalseAlarmsOverBudget needs enough benign labels, and fresh ones
     interval: 1m

@@ -72,26 +72,52 @@ groups:
             over five times its earlier share.
           action: Run `flowweir incidents`. A few sources suggest an attack; many, with drift, suggest a changed network.
 
-  # Drift is against benign rows: a healthy network looks nothing like a training set that is half attacks.
+  - name: flowweir-operation
+    rules:
+      - alert: FlowweirNotificationsStuck
+        expr: flowweir_notifications_queued > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Notifications to {{ $labels.receiver }} have not gone through for 10 minutes.
+          action: Read the reason in the daemon's log, and check the receiver. They are kept and sent when it answers.
+
+      - alert: FlowweirReloadRefused
+        expr: flowweir_last_reload_successful == 0
+        labels: { severity: warning }
+        annotations:
+          summary: flowweir refused a new config or model, and runs on with the old ones.
+          action: Read the reason in the daemon's log, mend it, and send SIGHUP again. A restart now might fail.
+
+  # No rule looks at all training rows: a healthy network looks nothing like a set that is half attacks.
   - name: flowweir-trust
     rules:
       - alert: FlowweirDrift
-        expr: flowweir_drift_benign_ks_mean > 0.25
+        expr: flowweir_drift_site_ks > flowweir_drift_site_limit
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The feature {{ $labels.feature }} has left this site's baseline (KS {{ $value | printf "%.2f" }}).
+          action: >-
+            Run `flowweir incidents` first, since a large attack moves KS too. Then run `flowweir check`, in case
+            a sensor changed a unit. If the network has changed, run `flowweir calibrate` on its recent flows.
+
+      # The shipped model's reference is other people's networks, so it always differs.
+      - alert: FlowweirModelReferenceDrift
+        expr: flowweir_drift_benign_ks_mean > 0.25 unless on (job, instance) flowweir_model_info{name="shipped"}
         for: 5m
         labels: { severity: warning }
         annotations:
           summary: Traffic no longer looks like the model's benign reference (mean KS {{ $value | printf "%.2f" }}).
-          action: >-
-            Run `flowweir incidents` first, since a large attack moves KS too. If the network or the sensor has
-            changed, train on its own recent traffic.
+          action: Unless an attack explains it, run `flowweir calibrate` or `flowweir train` on recent flows, and reload.
 
-      - alert: FlowweirFeatureDrift
-        expr: flowweir_drift_benign_ks{feature!="score"} > 0.5
+      - alert: FlowweirModelMisfit
+        expr: flowweir_model_misfit == 1
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: The feature {{ $labels.feature }} has left its benign reference (KS {{ $value | printf "%.2f" }}).
-          action: Compare `flowweir convert` on old and new records. A sensor may have changed a unit or dropped a field.
+          summary: The model does not fit this network; over a quarter of conversations pass its frozen threshold.
+          action: Run with `--threshold budget` for now, then run `flowweir calibrate` or `flowweir train` on your flows.
 
       # The gauge keeps its last value when labels stop, and a rate over a few flows is noise.
       - alert: FlowweirFalseAlarmsOverBudget

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from flowweir.cli import options
-from flowweir.cli.run import use_one_thread
+from flowweir.cli.startup import use_one_thread
 
 
 def capture(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from flowweir.cli import display
-from flowweir.cli.run import use_one_thread
+from flowweir.cli.startup import use_one_thread
 
 if TYPE_CHECKING:
     from flowweir.demo.story import Stage
@@ -26,7 +26,6 @@ def demo(
     use_one_thread()
     print("Three acts through an embedded Kafka broker and the daemon: normal traffic and seven attacks,")
     print("both recorded on flowweir's testbed, then synthetic traffic from a different network.")
-    print("The first start compiles the scoring kernels, which takes a few seconds.", flush=True)
     from flowweir.demo.story import Stage
     from flowweir.store.incidents import stored_incidents
 

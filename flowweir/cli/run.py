@@ -1,17 +1,10 @@
-import os
 import signal
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from flowweir.cli import options
-
-
-def use_one_thread() -> None:
-    """Thread pools spend more CPU on small batches than they save. Call this before the imports."""
-    for variable in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(variable, "1")
+from flowweir.cli import options, startup
 
 
 def run(
@@ -41,16 +34,21 @@ def run(
 ) -> None:
     """Score a Kafka topic or growing logs until stopped, and publish alerts, incidents and metrics."""
     given = {name: value for name, value in locals().items() if name != "config_file"}
-    use_one_thread()
+    startup.use_one_thread()
+    startup.hide_scipy()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A reload during start-up has nothing to do.
     from flowweir.config import load_config
     from flowweir.daemon.service import Daemon
+    from flowweir.engine import warm_up
     from flowweir.logs import start_logging
     from flowweir.model.bundle import Bundle
 
     start_logging()
     config = load_config(config_file, **given)
-    daemon = Daemon(config, Bundle.load(config.model), lambda: load_config(config_file, **given))
+    bundle = Bundle.load(config.model)
+    daemon = Daemon(config, bundle, lambda: load_config(config_file, **given))
+    warm_up(bundle)
+    startup.shed_compiler()
     signal.signal(signal.SIGHUP, lambda *_: daemon.reloading.set())
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: daemon.stopping.set())

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from flowweir.cli import display, options
+from flowweir.cli import display, options, startup
 
 _SHOWN = 15
 
@@ -23,6 +23,7 @@ def scan(
     config_file: options.ConfigFile = None,
 ) -> None:
     """Run the engine over files, and summarise what it finds."""
+    startup.hide_scipy()
     from flowweir import scan as scanning
     from flowweir.config import load_config
     from flowweir.engine import Engine

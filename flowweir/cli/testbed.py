@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from flowweir.cli import display, options
-from flowweir.cli.run import use_one_thread
+from flowweir.cli.startup import use_one_thread
 
 _HEADINGS = ("attack", "source", ">flows", ">model alerts", "severity", ">incident", ">medium", "title")
 

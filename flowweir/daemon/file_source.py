@@ -13,7 +13,7 @@ from flowweir.arrays import Ints
 from flowweir.config import Config
 from flowweir.daemon.followed_log import KnownLog, split_lines
 from flowweir.daemon.followed_logs import SERIAL, FollowedLogs
-from flowweir.daemon.source import FILES, MAX_HELD_ROWS, Ranges, Read
+from flowweir.daemon.source import FILES, MAX_HELD_ROWS, Ranges, Read, Witness
 from flowweir.flows import delimited, json_records
 from flowweir.flows.layout import ReadOptions
 from flowweir.flows.lines import MAX_LINE_CHARACTERS
@@ -82,7 +82,6 @@ def _decode(lines: list[bytes], header_line: str | None, options: ReadOptions) -
 class FileSource:
     def __init__(self, config: Config) -> None:
         self.topic = FILES
-        self.topic_id: str | None = None
         self.name = ", ".join(map(str, config.follow))
         self.is_up = False
         self.deleted = self.failed_commits = self.lag = 0
@@ -95,8 +94,10 @@ class FileSource:
         self._logs.resume(offsets)
         self._look()
 
+    def has_another_at(self, witness: Witness, keep_waiting: Callable[[float], None]) -> bool:
+        return False  # Each log is known by its own content.
+
     def rewind(self) -> dict[int, int]:
-        """Never needed: each log is known by its own content."""
         return {}
 
     def close(self) -> None:

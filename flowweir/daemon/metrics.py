@@ -1,6 +1,7 @@
 """Prometheus metrics, worked out at scrape time. No label takes its value from a flow."""
 
 from collections.abc import Iterator, Mapping
+from math import nan
 
 from prometheus_client import CollectorRegistry, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -8,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from flowweir import __version__
 from flowweir.daemon.status import Status
+from flowweir.detection.baseline import Shift
 from flowweir.detection.drift import DriftReport, report_drift
 from flowweir.flows.table import REJECTION_REASONS, SECOND
 from flowweir.model.confusion import Confusion
@@ -196,8 +198,12 @@ def _drift(report: DriftReport) -> Iterator[Metric]:
             f"{name}_ks", f"KS statistic of the latest flows against {rows}.", drift.by_feature, "feature"
         )
         yield gauge(f"{name}_ks_mean", f"Mean KS of the four common features against {rows}.", drift.mean)
-    shifts = {feature: shift.ks for feature, shift in report.site.items()}
-    limits = {feature: shift.limit for feature, shift in report.site.items()}
+    # NaN while the baseline is being learned, so that the set of series does not depend on how far it is.
+    site = report.site or {
+        name: Shift(nan, nan) for drift in report.references.values() for name in drift.by_feature
+    }
+    shifts = {feature: shift.ks for feature, shift in site.items()}
+    limits = {feature: shift.limit for feature, shift in site.items()}
     yield gauge(
         "drift_site_ks", "KS statistic of the latest flows against the site's baseline.", shifts, "feature"
     )

@@ -40,7 +40,6 @@ class Pipeline:
         self.engine = Engine(bundle, settings)
         self.engine.timeline = self.timeline = StitchingTimeline()
         self.topic = topic
-        self.topic_id: str | None = None
         self.rejected: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
         self._options = ReadOptions(
@@ -106,7 +105,6 @@ class Pipeline:
         return {
             "version": SNAPSHOT_VERSION,
             "topic": self.topic,
-            "topic_id": self.topic_id,
             "format": self._options.format,
             "mappings": {name: mapped.model_dump() for name, mapped in self._options.mappings},
             "settings": self.engine.settings.model_dump(),
@@ -118,7 +116,6 @@ class Pipeline:
     def restore(self, state: dict[str, Any]) -> None:
         """Take over another pipeline's state, whatever its bundle and settings were."""
         self.rejected, self.skipped = Counter(state["rejected"]), Counter(state["skipped"])
-        self.topic_id = state["topic_id"]
         self.engine.restore(state["engine"])
 
     @staticmethod

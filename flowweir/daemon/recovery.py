@@ -22,16 +22,16 @@ def journal_entry(ranges: Ranges, unread: set[int], idle: bool, count: int = 0) 
     }
 
 
-def recover(store: Store, source: Source, keep_waiting: Callable[[float], None]) -> Pipeline | None:
+def recover(
+    store: Store, source: Source, is_recreated: bool, keep_waiting: Callable[[float], None]
+) -> Pipeline | None:
     """The pipeline as it stood at the last committed step, or None for a new store."""
     if not (parts := store.snapshot()):
         return None
     pipeline, journal = Pipeline.as_saved(parts), store.journal()
     missing = 0
     for entries, span in _spans(journal):
-        fetched = source.fetch(pipeline.topic, span, keep_waiting) if span else Read()
-        if pipeline.topic_id and source.topic_id not in (None, pipeline.topic_id):
-            fetched = Read()  # Another topic has these offsets now.
+        fetched = source.fetch(pipeline.topic, span, keep_waiting) if span and not is_recreated else Read()
         for entry in entries:
             read = fetched.within(_ranges(entry))
             missing += max(0, entry["count"] - len(read.values))

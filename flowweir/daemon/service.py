@@ -11,10 +11,11 @@ from flowweir import archive
 from flowweir.config import NEEDS_RESTART, Config
 from flowweir.daemon.delivery import Delivery
 from flowweir.daemon.file_source import FileSource
+from flowweir.daemon.kafka_source import KafkaSource
 from flowweir.daemon.pipeline import Outcome, Pipeline
 from flowweir.daemon.recovery import journal_entry, recover
 from flowweir.daemon.server import Server
-from flowweir.daemon.source import KafkaSource, Read, Source
+from flowweir.daemon.source import Read, Source, Witness
 from flowweir.daemon.status import Status
 from flowweir.engine import warm_up
 from flowweir.errors import FlowweirError
@@ -75,13 +76,18 @@ class Daemon:
         self._source.open(self._offsets)
         warm_up(pipeline.engine.bundle)
         self._delivery.empty_outbox()
-        if earlier := recover(self._store, self._source, self._keep_waiting):
-            if earlier.topic != pipeline.topic:
+        witness = self._store.witness(pipeline.topic)
+        is_recreated = witness is not None and self._source.has_another_at(witness, self._keep_waiting)
+        if earlier := recover(self._store, self._source, is_recreated, self._keep_waiting):
+            if earlier.topic != pipeline.topic or is_recreated:
                 self._commit(earlier.step(Read(), (), idle=False), journal_entry({}, set(), False), {})
                 earlier.engine.timeline.lanes.clear()
-                earlier.topic_id = None
             pipeline.restore(earlier.snapshot())
         self._adopt(pipeline)
+        if is_recreated:
+            # The old topic's offsets would skip the first records of the one that took its name.
+            log.warning("topic %s was recreated; reading it from its start", pipeline.topic)
+            self._commit(iter(()), None, self._source.rewind())
         # If Kafka deleted journalled records, the engine may have forgotten some open incidents.
         known = {incident.id for incident in pipeline.engine.correlator.incidents.open.values()}
         with self._store.transaction() as database:
@@ -107,8 +113,6 @@ class Daemon:
             if self.reloading.is_set():
                 self._reload()
             read = source.poll()
-            if source.topic_id not in (None, status.pipeline.topic_id) and self._is_new_topic():
-                continue
             unread = source.unread()
             now = status.heartbeat = time.monotonic()
             if read.values:
@@ -131,19 +135,21 @@ class Daemon:
             if (silences := active_silences(database)) != pipeline.engine.silences.rules:
                 entry["silences"] = silences
         offsets = {partition: after for partition, (_, after) in ranges.items()}
-        self._commit(pipeline.step(read, unread, idle, entry.get("silences")), entry, offsets)
+        self._commit(pipeline.step(read, unread, idle, entry.get("silences")), entry, offsets, read.witness)
         self._is_journalled = True
         if read.oldest_timestamp:
             self.status.latency.observe(max(0, time.time() - read.oldest_timestamp))
 
-    def _commit(self, outcomes: Iterator[Outcome], entry: Any, offsets: dict[int, int]) -> None:
+    def _commit(
+        self, outcomes: Iterator[Outcome], entry: Any, offsets: dict[int, int], witness: Witness | None = None
+    ) -> None:
         """A crash before the transaction repeats alerts, and one after it repeats incident events."""
         incidents = []
         while outcome := self._next(outcomes):
             self._delivery.write(outcome)
             incidents += outcome.incidents
         self._delivery.flush()
-        self._store.commit(entry, self._source.topic, offsets, incidents, self._delivery.delivered)
+        self._store.commit(entry, self._source.topic, offsets, incidents, self._delivery.delivered, witness)
         self._offsets |= offsets
         if incidents:
             self._delivery.empty_outbox()
@@ -193,18 +199,6 @@ class Daemon:
         self.status.reloads["applied"] += 1
         self.status.last_reload_succeeded = True
         log.info("reloaded; the model is %s (%s)", pipeline.engine.bundle.name, pipeline.engine.bundle.id)
-
-    def _is_new_topic(self) -> bool:
-        """The offsets of a deleted topic would skip the first records of one that has taken its name."""
-        pipeline = self.status.pipeline
-        if is_new := pipeline.topic_id is not None:
-            log.warning("topic %s was recreated; reading it from its start", self._source.topic)
-            self._step(Read(), set(), idle=False)
-            self._offsets = self._source.rewind()
-            self._store.commit(None, self._source.topic, self._offsets, [], self._delivery.delivered)
-        pipeline.topic_id = self._source.topic_id
-        self._snapshot(pipeline)
-        return is_new
 
     def _keep_waiting(self, waited: float) -> None:
         self.status.heartbeat = time.monotonic()

@@ -75,11 +75,25 @@ class Store:
         with self.transaction() as database:
             return dict(database.execute("SELECT partition, next FROM offsets WHERE topic = ?", [topic]))
 
+    def witness(self, topic: str) -> tuple[int, int, float] | None:
+        """A message that was read lately, by which to tell the topic from a later one of its name."""
+        with self.transaction() as database:
+            query = "SELECT partition, offset, timestamp FROM witnesses WHERE topic = ?"
+            return next(database.execute(query, [topic]), None)
+
     def commit(
-        self, entry: Any, topic: str, offsets: Mapping[int, int], incidents: Sequence[Event], delivered: int
+        self,
+        entry: Any,
+        topic: str,
+        offsets: Mapping[int, int],
+        incidents: Sequence[Event],
+        delivered: int,
+        witness: tuple[int, int, float] | None = None,
     ) -> None:
         """One step, all or nothing. Outbox rows up to `delivered` have reached every output."""
         with self.transaction() as database:
+            if witness:
+                database.execute("INSERT OR REPLACE INTO witnesses VALUES (?, ?, ?, ?)", [topic, *witness])
             if entry is not None:
                 database.execute("INSERT INTO journal (entry) VALUES (?)", [orjson.dumps(entry)])
             database.executemany(

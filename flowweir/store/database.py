@@ -18,6 +18,7 @@ _SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 BEGIN;
 CREATE TABLE offsets (topic TEXT, partition INTEGER, next INTEGER NOT NULL, PRIMARY KEY (topic, partition));
+CREATE TABLE witnesses (topic TEXT PRIMARY KEY, partition INTEGER, offset INTEGER, timestamp REAL);
 CREATE TABLE journal (step INTEGER PRIMARY KEY, entry BLOB NOT NULL);
 CREATE TABLE snapshot (part TEXT PRIMARY KEY, content BLOB NOT NULL);
 CREATE TABLE incidents (
