@@ -44,6 +44,10 @@ SAMPLES = {
     "nfdump json": "sensors/nfdump/slips_test1.nfdump171.json.gz",
     "goflow2": "sensors/goflow2/home_router_ipfix.jsonl.gz",
     "unsw-nb15": "datasets/unsw_nb15_raw/UNSW-NB15_1_first20000.csv.zst",
+    "nsl-kdd": "datasets/nsl_kdd/KDDTest+.txt.zst",
+    "ton-iot": "datasets/ton_iot/train_test_network.csv.zst",
+    "nf": "datasets/netflow/NF-BoT-IoT-v2_sample.csv.zst",
+    "dohlyzer": "datasets/dohbrw2020/l2_balanced_2k.csv.zst",
     "pcap": "sensors/pcap/slips_test7.pcap",
 }
 _PCAP_HEADER = 24
@@ -58,6 +62,8 @@ def inputs(data: Path) -> dict[str, bytes]:
     event = {"@timestamp": "2024-01-01T00:00:00.000Z", "log": {"file": {"path": "conn.log"}}}
     lines = found[BASELINE].decode().splitlines()
     found["filebeat"] = "".join(json.dumps(event | {"message": line}) + "\n" for line in lines).encode()
+    mixed = found["zeek-kafka, mixed logs"].splitlines()
+    found["zeek-notice"] = b"\n".join(line for line in mixed if line.startswith(b'{"notice"'))
     found["native"] = json_lines(read_all([data / SAMPLES[BASELINE]])).encode()
     return found
 
@@ -65,6 +71,8 @@ def inputs(data: Path) -> dict[str, bytes]:
 def repeated(name: str, content: bytes, size: int) -> bytes:
     if name == "pcap":
         return content + content[_PCAP_HEADER:] * (size // len(content))
+    if len(content) > size:
+        return content[: content.rindex(b"\n", 0, size)]
     return (content.rstrip(b"\n") + b"\n") * (size // len(content) + 1)
 
 
@@ -109,7 +117,7 @@ def broken_streams(content: bytes) -> None:
         print(f"1% {name}: {clean / seconds:.2f} of the clean stream's speed", flush=True)
 
 
-def main(data: str, megabytes: str = "30", *names: str) -> None:
+def main(data: str, megabytes: str = "12", *names: str) -> None:
     size, baseline = int(megabytes) * 10**6, []
     print("| Input | `convert`, ns a byte | Against Zeek JSON | `scan`, ns a byte | Against Zeek JSON |")
     with tempfile.TemporaryDirectory() as folder:

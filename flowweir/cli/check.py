@@ -76,7 +76,9 @@ def _overview(report: dict[str, Any]) -> list[tuple[str, str]]:
     if report["first"] and report["last"]:
         rows.append(("Times", f"{report['first'][:19]} to {report['last'][:19]} UTC".replace("T", " ", 2)))
     if report["flows"]:
-        missing = (name if part == 1 else f"{name} ({part:.1%})" for name, part in report["missing"].items())
+        missing = (
+            name if part == 1 else f"{name} ({100 * part:.2g}%)" for name, part in report["missing"].items()
+        )
         rows.append(("Missing", ", ".join(missing) or "nothing"))
     wording = {"duration": "{:.3g} s", "bytes_fwd": "{:,.0f} IP bytes out", "bytes_bwd": "{:,.0f} back"}
     if medians := [wording[name].format(n) for name, n in report["medians"].items() if n is not None]:

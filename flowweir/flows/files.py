@@ -99,8 +99,10 @@ class FlowFile:
     def _batches(self, chunk: int) -> Iterator[Numbered]:
         with open(0, "rb", closefd=False) if self.path == STANDARD_INPUT else self.path.open("rb") as file:
             content = decompressed(file)
-            magic = content.peek(4)
+            magic = content.peek(512)
             if not magic.startswith((_PARQUET, *_CAPTURES)):
+                if b"\0" in magic.partition(b"\n")[0]:
+                    raise UnknownFormat(f"{self._shown}: unknown format, it is not UTF-8 text")
                 text = io.TextIOWrapper(content, "utf-8-sig", "replace")
                 yield from read_text(text, self._shown, self.options, chunk)
                 return

@@ -102,9 +102,10 @@ def stitch_file(tables: Iterator[pl.DataFrame], tally: Tally) -> Iterator[pl.Dat
         if rows.height and ("one_way" in rows or stitcher.waiting.height):
             is_half = rows.get_column("one_way").is_not_null().to_numpy() if "one_way" in rows else False
             clocks = np.maximum.accumulate(np.maximum(_ints(rows, "end") * is_half, clock))
-            clock, before = int(clocks[-1]), stitcher.pairs
+            clock, pairs, crowded_out = int(clocks[-1]), stitcher.pairs, stitcher.crowded_out
             rows = stitcher.add(rows.hstack([pl.Series("clock", clocks)])).drop("clock")
-            tally.stitched += stitcher.pairs - before
+            tally.stitched += stitcher.pairs - pairs
+            tally.crowded_out += stitcher.crowded_out - crowded_out
         yield rows
     if stitcher.waiting.height:
         yield stitcher.flush().drop("clock")

@@ -23,6 +23,7 @@ class Tally:
     flows: int = 0
     alerts: int = 0  # Other sensors' alerts, which are rows of the table but not flows.
     stitched: int = 0  # One-way records that joined the other direction's.
+    crowded_out: int = 0  # One-way records whose wait for the other direction was cut short.
     sampled: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     skipped: Counter[str] = field(default_factory=Counter)
@@ -56,6 +57,10 @@ class Tally:
             more = len(self.passed_over) - _MAX_NAMED
             names = ", ".join(self.passed_over[:_MAX_NAMED]) + (f" and {more:,} more" if more > 0 else "")
             notes.append(f"passed over files in no known format: {names}")
+        if self.crowded_out:
+            notes.append(
+                f"{self.crowded_out:,} one-way records were crowded out before their reply's time was up"
+            )
         if self.sampled:
             notes.append(f"{self.sampled:,} flows come from sampled packets; {SAMPLING_WARNING}")
         return notes

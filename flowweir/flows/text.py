@@ -44,8 +44,6 @@ def read_text(stream: IO[str], name: str, options: ReadOptions, chunk: int) -> I
         head = pl.concat([head, more])
         if head.estimated_size() > 1 << 20:
             break
-    if "\0" in head.item(0, "line"):
-        raise UnknownFormat(f"{name}: unknown format, it is not UTF-8 text")
     if (found := find_opening(head.get_column("line"), options)) is None:
         raise UnknownFormat(f"{name}: unknown format, {why_unknown(head.get_column('line'), options)}")
     at, opening = found
