@@ -3,7 +3,7 @@
 python -m benchmarks.formats DATA [MEGABYTES] [NAME...]
 
 Each input is a real sample repeated to the given size. Times are those of the commands' own functions on one
-thread, the best of three, without the interpreter's start and the imports.
+thread, the best of six, without the interpreter's start and the imports.
 """
 
 import io
@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
 
 os.environ.setdefault("POLARS_MAX_THREADS", "1")
@@ -117,20 +118,31 @@ def broken_streams(content: bytes) -> None:
         print(f"1% {name}: {clean / seconds:.2f} of the clean stream's speed", flush=True)
 
 
-def main(data: str, megabytes: str = "12", *names: str) -> None:
-    size, baseline = int(megabytes) * 10**6, []
-    print("| Input | `convert`, ns a byte | Against Zeek JSON | `scan`, ns a byte | Against Zeek JSON |")
+def costs(name: str, content: bytes, size: int) -> list[float]:
+    """Nanoseconds a byte for `convert` and for `scan`."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "input"
-        contents = inputs(Path(data))
-        for name, content in contents.items():
-            if names and name not in (BASELINE, *names):
-                continue
-            written = path.write_bytes(repeated(name, content, size))
-            costs = [cpu_seconds(lambda run=run: run([path])) / written * 1e9 for run in (convert, scan)]
-            baseline = baseline or costs
-            cells = (f"{cost:.1f} | {cost / base:.1f}" for cost, base in zip(costs, baseline, strict=True))
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        written = path.write_bytes(repeated(name, content, size))
+        return [cpu_seconds(partial(command, [path])) / written * 1e9 for command in (convert, scan)]
+
+
+def main(data: str, megabytes: str = "12", *names: str) -> None:
+    size, contents = int(megabytes) * 10**6, inputs(Path(data))
+    # Two passes, since a busy machine is slow for seconds at a time.
+    passes = [
+        {
+            name: costs(name, contents[name], size)
+            for name in contents
+            if not names or name in (BASELINE, *names)
+        }
+        for _ in range(2)
+    ]
+    best = {name: np.min([measured[name] for measured in passes], axis=0) for name in passes[0]}
+    print("| Input | `convert`, ns a byte | Against Zeek JSON | `scan`, ns a byte | Against Zeek JSON |")
+    print("|---|--:|--:|--:|--:|")
+    for name, row in best.items():
+        cells = (f"{cost:.1f} | {cost / base:.1f}" for cost, base in zip(row, best[BASELINE], strict=True))
+        print(f"| {name} | {' | '.join(cells)} |")
     if not names or "broken" in names:
         broken_streams(repeated(BASELINE, contents[BASELINE], size))
 

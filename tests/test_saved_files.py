@@ -105,6 +105,11 @@ def test_filebeats_three_wrappings_give_the_record_inside(name):
         ]
 
 
+def test_one_records_odd_spelling_does_not_hide_its_neighbours_field():
+    odd = {name.replace("resp_ip_bytes", "RespIpBytes"): value for name, value in conn().items()}
+    assert messages(odd, conn()).flows["bytes_bwd"].to_list() == [700, 700]
+
+
 def test_a_cut_json_array_loses_only_its_last_record(read):
     flows, tally = read(json.dumps([conn(), conn(), conn()], indent=2)[:-40])
     assert (flows.height, tally.rejected) == (2, {"bad_json": 1})

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from flowweir.cli import options, startup
+from flowweir.errors import FlowweirError
 
 
 def run(
@@ -45,6 +46,8 @@ def run(
 
     start_logging()
     config = load_config(config_file, **given)
+    if not config.follow and not config.topic:
+        raise FlowweirError("give --kafka HOST:PORT and --topic NAME, or --follow PATH")
     bundle = Bundle.load(config.model)
     daemon = Daemon(config, bundle, lambda: load_config(config_file, **given))
     warm_up(bundle)

@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,6 +42,8 @@ def scan(
     )
     bundle = Bundle.load(config.model)
     reading = config.reading(bundle.own_columns)
+    # Incidents are many small objects with few cycles, so frequent collections only cost time.
+    gc.set_threshold(100_000)
     with display.progress(bar=False) as progress:
         task = progress.add_task("Scanning")
         result = scanning.scan(

@@ -15,6 +15,7 @@ from flowweir.flows.json_shapes import (
     paths,
     shape,
     shipped_line,
+    signature,
     value_at,
     with_unseen_fields,
 )
@@ -79,11 +80,8 @@ def _read_alike(
         typed[column.written] = pl.String if is_text else pl.Float64
     if (raw := _sound_rows(lines, typed)) is None:
         return range(len(lines))
-    written = {column.name: column.written for column in layout.fields}
-    signature = [written[name] for name in layout.format.required] + [c.written for c in layout.own]
-    signature += [c.written for c in seen.fields if c.name in layout.format.any_of][:1]
-    if any(raw.get_column(name).has_nulls() for name in signature):
-        raw = raw.filter(pl.all_horizontal(pl.selectors.by_name(signature).is_not_null()))
+    if any(raw.get_column(name).has_nulls() for name in signature(seen)):
+        raw = raw.filter(pl.all_horizontal(pl.selectors.by_name(signature(seen)).is_not_null()))
     parts.append(normalise(raw, layout, times, lambda row: _text(lines[row])))
     if raw.height == len(lines):
         return []

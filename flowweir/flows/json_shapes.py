@@ -62,6 +62,16 @@ def _inside(wrapper: str, layout: Layout) -> Layout:
 
 
 @lru_cache(maxsize=1024)
+def signature(seen: Layout) -> list[str]:
+    """A record is laid out alike if it has these: what marks the format, and each unusual spelling."""
+    format = seen.format
+    usual = {column.name: column for column in with_unseen_fields(replace(seen, fields=())).fields}
+    marks = [*format.required, *[column.name for column in seen.fields if column.name in format.any_of][:1]]
+    fields = [column for column in seen.fields if column.name in marks or column != usual[column.name]]
+    return list({column.written for column in (*fields, *seen.own)})
+
+
+@lru_cache(maxsize=1024)
 def with_unseen_fields(layout: Layout) -> Layout:
     """JSON writers leave unset fields out, so other records may have what this one lacks."""
     seen = {column.name: column for column in layout.fields}

@@ -18,6 +18,7 @@ def parse(written: pl.Series, is_whole: bool, comma: bool) -> pl.Series:
     if isinstance(written.dtype, pl.Duration):
         return written.dt.total_microseconds() / SECOND
     text = written.cast(pl.String)
+    is_whole &= comma  # Where a comma cannot be the decimal mark, a point always is.
     values = text.cast(pl.Int64 if is_whole else pl.Float64, strict=False).cast(pl.Float64)
     if values.null_count() == text.null_count():
         return values
@@ -33,14 +34,9 @@ def parse(written: pl.Series, is_whole: bool, comma: bool) -> pl.Series:
 def _unusual(is_whole: bool, comma: bool) -> pl.Expr:
     cell = pl.col("cell").str.strip_chars().str.replace_all(rf"(\d){_MARKS}(\d\d\d)", "$1$2")
     cell = cell.str.replace_all(rf"(\d){_MARKS}(\d\d\d)", "$1$2")
-    digits = cell.str.replace_all("[.,]", "")
-    has_comma, is_round = cell.str.contains(",", literal=True), cell.str.ends_with("000")
-    if not is_whole:
-        one_group = cell.str.replace(",", "." if comma else "", literal=True)
-    elif comma:
-        one_group = pl.when(~is_round).then(digits)
-    else:
-        one_group = pl.when(has_comma | ~is_round).then(digits).otherwise(cell)
+    one_group = cell.str.replace(",", "." if comma else "", literal=True)
+    if is_whole:
+        one_group = pl.when(~cell.str.ends_with("000")).then(cell.str.replace("[.,]", ""))
     plain = (
         pl.when(cell.str.contains(_ONE_GROUP))
         .then(one_group)
