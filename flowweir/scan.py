@@ -39,6 +39,7 @@ def scan(
     on_progress: Callable[[int], object] = lambda flows: None,
 ) -> Scan:
     """Results replace those in `out` only once the whole scan has succeeded."""
+    engine.correlator.incidents.reports_open = False
     with ExitStack() as stack:
 
         def writer(name: str) -> Callable[[bytes], object]:
@@ -87,7 +88,7 @@ def _run(files: list[FlowFile], engine: Engine, tally: Tally, lacking: set[str])
             timeline.add(lane, flows)
         unread = {*readers, *unopened[-1:]}
         yield from engine.step(unread)
-        timeline.lanes = {n: lane for n, lane in timeline.lanes.items() if n in unread or lane.rows.height}
+        timeline.lanes = {n: lane for n, lane in timeline.lanes.items() if n in unread or lane.height}
     yield engine.finish()
 
 

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from flowweir.cli import display, options
-from flowweir.errors import FlowweirError
 
 
 def calibrate(
@@ -16,17 +15,18 @@ def calibrate(
     confidence: Annotated[float, Option(min=0.5, max=0.9999, help="How sure that bound is.")] = 0.95,
     benign: Annotated[bool, Option("--benign", help="Count flows without a label as benign.")] = False,
     format: options.Format = None,
+    config_file: options.ConfigFile = None,
 ) -> None:
     """Copy a bundle, with a threshold and a drift reference from your own flows."""
+    from flowweir.config import load_config
     from flowweir.flows.files import Tally, read_all
-    from flowweir.flows.layout import ReadOptions
     from flowweir.model import calibration
     from flowweir.model.bundle import Bundle
 
-    if out.is_dir() or out.resolve() in {path.resolve() for path in (*files, *filter(None, [model]))}:
-        raise FlowweirError(f"--out {out} is a folder or an input; name a new file, such as site.bundle")
-    bundle, tally = Bundle.load(model), Tally()
-    flows = read_all(files, ReadOptions(format, bundle.own_columns), tally)
+    config = load_config(config_file, model=model, format=format)
+    options.require_new_bundle(out, [*files, *filter(None, [config.model])])
+    bundle, tally = Bundle.load(config.model), Tally()
+    flows = read_all(files, config.reading(bundle.own_columns), tally)
     display.warn(tally.notes())
     copy = replace(calibration.calibrate(bundle, flows, far, confidence, benign), name=out.stem)
     copy.save(out)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from flowweir.errors import FlowweirError
+
 Files = Annotated[
     list[Path], Argument(metavar="FILE...", help="Flow logs, pcaps or folders of them; - is standard input.")
 ]
@@ -40,3 +42,8 @@ Threshold = Annotated[
 Window = Annotated[
     float | None, Option(metavar="SECONDS", help="How far apart two alerts may pair. [default: 1800]")
 ]
+
+
+def require_new_bundle(out: Path, inputs: list[Path]) -> None:
+    if out.is_dir() or out.resolve() in {path.resolve() for path in inputs}:
+        raise FlowweirError(f"--out {out} is a folder or an input; name a new file, such as site.bundle")

@@ -7,7 +7,6 @@ from typer import Option
 
 from flowweir.cli import display, options
 from flowweir.cli.model import describe
-from flowweir.errors import FlowweirError
 
 
 class FeatureSet(StrEnum):
@@ -36,20 +35,21 @@ def train(
         bool, Option("--multiclass", help="Learn the attack families, and name them in alerts.")
     ] = False,
     format: options.Format = None,
+    config_file: options.ConfigFile = None,
 ) -> None:
     """Fit a model on labelled flows, choose its threshold, and freeze both in a bundle."""
+    from flowweir.config import load_config
     from flowweir.flows.files import Tally
-    from flowweir.flows.layout import ReadOptions
     from flowweir.training.datasets import read_labelled
     from flowweir.training.fit import fit
     from flowweir.training.learners import learner as find_learner
 
     learner = learner.replace("-", "_")
     find_learner(learner)
-    if out.is_dir() or out.resolve() in {file.resolve() for file in files}:
-        raise FlowweirError(f"--out {out} is a folder or an input; name a new file, such as site.bundle")
+    options.require_new_bundle(out, files)
+    config = load_config(config_file, format=format)
     tally = Tally()
-    labelled = read_labelled(files, ReadOptions(format, "all" if features == "dataset" else ()), tally)
+    labelled = read_labelled(files, config.reading("all" if features == "dataset" else ()), tally)
     display.warn(tally.notes())
     bundle = fit(labelled.flows, out.stem, learner, features.value, seed, multiclass=multiclass).bundle
     bundle = replace(bundle, provenance={**bundle.provenance, "files": labelled.files})

@@ -28,6 +28,7 @@ class Lifecycle:
     def __init__(self, window: int) -> None:
         self._window = window
         self.open: dict[int, Incident] = {}
+        self.reports_open = True  # A caller that keeps only final states can do without the others.
         self.opened = 0
         self.reached = Counter(dict.fromkeys(SEVERITIES, 0))
         self.evictions = 0
@@ -134,7 +135,8 @@ class Lifecycle:
         if incident.status != "merged" and incident.severity > incident.reported_severity:
             incident.reported_severity = incident.severity
             self.reached[SEVERITIES[incident.severity]] += 1
-        self._events.append(incident.event())
+        if self.reports_open or incident.status != "open":
+            self._events.append(incident.event())
 
     def _plan(self, due: int, incident: Incident, action: int) -> None:
         heappush(self._due, (due, incident.number, action))

@@ -21,7 +21,7 @@ from flowweir.errors import FlowweirError
 from flowweir.logs import log, warn_rarely
 
 MAX_MESSAGES = 10_000
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.015
 _PROBE_SECONDS = 1
 _PROBE_TIMEOUT = 4
 _CLOSE_SECONDS = 5

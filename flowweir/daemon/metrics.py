@@ -77,6 +77,10 @@ class DaemonCollector(Collector):
     def _flows(self) -> Iterator[Metric]:
         pipeline = self._status.pipeline
         engine, timeline = pipeline.engine, pipeline.engine.timeline
+        stitcher = pipeline.timeline.stitcher
+        sizes = engine.sizes | {"stitching": stitcher.waiting.height}
+        evictions = engine.evictions | {"stitching": stitcher.crowded_out}
+        yield counter("stitched_flows", "Flows made of two one-way records.", stitcher.pairs)
         yield counter("flows", "Flows scored.", engine.flows)
         yield counter(
             "rejected",
@@ -96,8 +100,8 @@ class DaemonCollector(Collector):
             "time_outliers", "Flows that ended over an hour away from the flow clock.", timeline.outliers
         )
         yield counter("time_jumps", "Times that the flow clock began a new epoch.", timeline.epoch)
-        yield gauge("state_entries", "Entries in each table of state.", engine.sizes, "table")
-        yield counter("evictions", "Live entries dropped from a full table.", engine.evictions, "table")
+        yield gauge("state_entries", "Entries in each table of state.", sizes, "table")
+        yield counter("evictions", "Live entries dropped from a full table.", evictions, "table")
 
     def _findings(self) -> Iterator[Metric]:
         engine = self._status.pipeline.engine

@@ -95,7 +95,7 @@ class Pipeline:
     def first_unscored(self) -> dict[int, int]:
         """The offset of the first row that still waits, for each partition that has one."""
         firsts = {
-            number: self.timeline.lanes[number].rows.item(0, "offset") for number in self.timeline.held()
+            number: self.timeline.lanes[number].pieces[0].item(0, "offset") for number in self.timeline.held()
         }
         if (halves := self.timeline.stitcher.waiting).height:
             firsts.update(halves.group_by("partition").agg(pl.col("offset").min()).iter_rows())

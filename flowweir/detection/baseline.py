@@ -1,5 +1,6 @@
 """The site's own baseline for drift: samples of its earlier traffic, and how much they usually differ."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -47,8 +48,8 @@ class Baseline:
         self._skipped = 0
         self._kept_at = NO_TIME
 
-    def advance(self, recent: pl.DataFrame, clocks: Ints) -> None:
-        """`recent` ends with the new flows, one for each of `clocks`."""
+    def advance(self, recent: Callable[[], pl.DataFrame], clocks: Ints) -> None:
+        """`recent` gives a table that ends with the new flows, one for each of `clocks`."""
         for after in range(self._stretch - self._flows % self._stretch, len(clocks) + 1, self._stretch):
             now = int(clocks[after - 1])
             self._skipped += 1
@@ -56,9 +57,12 @@ class Baseline:
             has_waited = (
                 self._skipped >= BLOCK_EVERY_UNTIMED if now == NO_TIME else now - self._kept_at >= BLOCK_EVERY
             )
-            stretch = recent.head(recent.height - len(clocks) + after).tail(self._stretch)
             is_due = len(self.blocks.tables) < FIRST_BLOCKS or (has_waited and self._skipped >= FIRST_BLOCKS)
-            if is_due and stretch.height == self._stretch:
+            if not is_due:
+                continue
+            flows = recent()
+            stretch = flows.head(flows.height - len(clocks) + after).tail(self._stretch)
+            if stretch.height == self._stretch:
                 block = stretch[
                     np.linspace(0, stretch.height - 1, min(BLOCK_ROWS, stretch.height)).astype(int)
                 ]

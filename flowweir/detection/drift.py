@@ -51,13 +51,13 @@ class DriftWindow:
         self._pieces.append(
             flows[[*_INPUTS, *(name for name in bundle.own_columns if name in flows.columns)]]
         )
-        recent = concat(self._pieces)
-        self.baseline.advance(recent, flows.get_column("clock").to_numpy())
-        recent = recent.tail(self._size)
-        self._pieces = [recent.rechunk() if recent.n_chunks() > _MAX_PIECES else recent]
+        clocks = flows.get_column("clock").to_numpy()
+        self.baseline.advance(lambda: concat(self._pieces), clocks)
+        if len(self._pieces) > _MAX_PIECES or len(clocks) > self._size // 4:
+            self._pieces = [self.flows().rechunk()]
 
     def flows(self) -> pl.DataFrame:
-        return self._pieces[0] if self._pieces else pl.DataFrame()
+        return concat(self._pieces).tail(self._size) if self._pieces else pl.DataFrame()
 
     def clear(self) -> None:
         self._pieces = []

@@ -94,7 +94,8 @@ class Batch:
 
 def concat(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Stack flow tables, which may carry different formats' own columns."""
-    same = all(table.width == tables[0].width and table.columns == tables[0].columns for table in tables)
+    columns = tables[0].columns
+    same = all(table.columns == columns for table in tables[1:])
     return pl.concat(tables, how="vertical" if same else "diagonal", rechunk=False)
 
 

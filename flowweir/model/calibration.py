@@ -30,6 +30,7 @@ def calibrate(
     bundle: Bundle, flows: pl.DataFrame, rate: float, confidence: float, all_benign: bool
 ) -> Bundle:
     """Labelled attacks are always left out. Flows without a label are too, if any is labelled benign."""
+    flows = flows.filter(pl.col("detector").is_null()) if "detector" in flows else flows
     flows = flows.filter(~IS_EMPTY) if bundle.ignores_empty_flows else flows
     is_labelled = bool((flows.get_column("label") == 0).any())
     flows = flows.filter(

@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 
 from flowweir.arrays import Ints
-from flowweir.flows.table import concat
 from flowweir.timeline.clock import NO_TIME, settle
 
 
@@ -15,12 +14,14 @@ def _no_times() -> Ints:
 
 
 def end_times(flows: pl.DataFrame) -> Ints:
-    return flows.get_column("end").to_physical().fill_null(NO_TIME).to_numpy()
+    ends = flows.get_column("end")
+    return (ends.to_physical().fill_null(NO_TIME) if ends.has_nulls() else ends).to_numpy().view(np.int64)
 
 
 @dataclass
 class Lane:
-    rows: pl.DataFrame = field(default_factory=pl.DataFrame)
+    pieces: list[pl.DataFrame] = field(default_factory=list)
+    height: int = 0
     # The clock at each decided row, and its end time if accepted. Later rows wait for witnesses.
     clocks: Ints = field(default_factory=_no_times)
     accepted: Ints = field(default_factory=_no_times)
@@ -30,8 +31,9 @@ class Lane:
     released_clock: int = NO_TIME
 
     def add(self, rows: pl.DataFrame) -> None:
-        gone_ahead = len(self.undecided) - (self.rows.height - len(self.clocks))
-        self.rows = concat([self.rows, rows]) if self.rows.height else rows
+        gone_ahead = len(self.undecided) - (self.height - len(self.clocks))
+        self.pieces.append(rows)
+        self.height += rows.height
         ends = np.concatenate([self.undecided, end_times(rows)])
         clocks, accepted = np.empty_like(ends), np.empty_like(ends)
         decided = settle(ends, self.clock, clocks, accepted)
@@ -42,7 +44,7 @@ class Lane:
 
     def stop_waiting(self) -> None:
         """Let undecided rows go, without moving the clock."""
-        if waiting := self.rows.height - len(self.clocks):
+        if waiting := self.height - len(self.clocks):
             self._append(np.full(waiting, self.clock), np.full(waiting, NO_TIME))
 
     def before_rewind(self) -> int:
@@ -52,13 +54,19 @@ class Lane:
         back = self.clocks[1:] < self.clocks[:-1]
         return int(back.argmax()) + 1 if back.any() else len(self.clocks)
 
-    def take(self, count: int) -> tuple[pl.DataFrame, Ints, Ints]:
-        taken = self.rows.slice(0, count), self.clocks[:count], self.accepted[:count]
-        self.released_clock = int(self.clocks[count - 1])
-        # An empty slice would keep its whole batch in memory.
-        self.rows = self.rows.slice(count) if count < self.rows.height else pl.DataFrame()
-        self.clocks, self.accepted = self.clocks[count:], self.accepted[count:]
-        return taken
+    def take(self, count: int) -> tuple[list[pl.DataFrame], Ints, Ints]:
+        taken, wanted = [], count
+        while wanted:
+            if (piece := self.pieces.pop(0)).height > wanted:
+                self.pieces.insert(0, piece.slice(wanted))
+                piece = piece.slice(0, wanted)
+            taken.append(piece)
+            wanted -= piece.height
+        clocks, self.clocks = self.clocks[:count], self.clocks[count:]
+        accepted, self.accepted = self.accepted[:count], self.accepted[count:]
+        self.height -= count
+        self.released_clock = int(clocks[-1])
+        return taken, clocks, accepted
 
     def _append(self, clocks: Ints, accepted: Ints) -> None:
         self.clocks = np.concatenate([self.clocks, clocks])

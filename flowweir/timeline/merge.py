@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from flowweir.arrays import Ints
 from flowweir.flows.table import concat
 from flowweir.timeline.clock import BEHIND, DISTANT, NO_TIME
 from flowweir.timeline.lane import Lane, end_times
@@ -28,7 +29,7 @@ class Timeline:
 
     def held(self) -> dict[int, int]:
         """How many rows wait in each lane."""
-        return {number: lane.rows.height for number, lane in self.lanes.items() if lane.rows.height}
+        return {number: lane.height for number, lane in self.lanes.items() if lane.height}
 
     def awaited(self, unread: Collection[int]) -> list[int]:
         """The lanes whose unread records the merge waits for, the most urgent first."""
@@ -59,7 +60,7 @@ class Timeline:
             else:
                 return
 
-    def _take_ready(self, awaited: int | None) -> list[tuple[pl.DataFrame, Any, Any]]:
+    def _take_ready(self, awaited: int | None) -> list[tuple[list[pl.DataFrame], Ints, Ints]]:
         parts = []
         for number, lane in sorted(self.lanes.items()):
             count = lane.before_rewind()
@@ -70,9 +71,12 @@ class Timeline:
                 parts.append(lane.take(count))
         return parts
 
-    def _merged(self, parts: list[tuple[pl.DataFrame, Any, Any]]) -> Iterator[pl.DataFrame]:
+    def _merged(self, parts: list[tuple[list[pl.DataFrame], Ints, Ints]]) -> Iterator[pl.DataFrame]:
         tables, lane_clocks, accepted_ends = zip(*parts, strict=True)
-        rows, accepted = concat(tables), np.concatenate(accepted_ends)
+        rows, accepted = (
+            concat([piece for pieces in tables for piece in pieces]),
+            np.concatenate(accepted_ends),
+        )
         if len(parts) > 1:
             order = np.argsort(np.concatenate(lane_clocks), kind="stable")
             rows, accepted = rows.rechunk()[order], accepted[order]
