@@ -31,6 +31,7 @@ PATHS = (
     "/incidents?severity=high&kind=port_scan",
     "/incidents?host=10.1.2.3",
     "/incidents?q=suspicious+10.1.",
+    "/incidents?q=suspicious",
     "/incidents?q=nothing+matches",
     f"/incidents/{0:020x}",
     "/health",
@@ -90,13 +91,14 @@ def pages(folder: Path, broker: MockKafka, lines: list[bytes]) -> None:
     daemon = start(folder, broker, "few")
     try:
         daemon.wait_for_flows(20_000)
-        print(f"\n{'milliseconds, of 9 requests':44} median  slowest")
+        print(f"\n{'milliseconds, of 9 requests':44} median  slowest  mean CPU")
         for path in PATHS:
-            seconds = []
+            seconds, before = [], thread_seconds(daemon)[1]
             for _ in range(9):
                 time.sleep(2 if path == "/health" else 0)  # Past its cache.
                 seconds.append(fetch_seconds(daemon, path))
-            print(f"{path:44} {1000 * statistics.median(seconds):6.0f} {1000 * max(seconds):8.0f}")
+            figures = statistics.median(seconds), max(seconds), (thread_seconds(daemon)[1] - before) / 9
+            print(f"{path:42}", *(f"{1000 * figure:8.0f}" for figure in figures))
     finally:
         daemon.stop()
 
@@ -149,10 +151,10 @@ def browsing(folder: Path, broker: MockKafka, lines: list[bytes], rounds: int) -
     broker.create_topic("backlog", partitions)
     workload.fill(broker.address, "backlog", partitions, lines)
     print(f"\na backlog of {len(lines):,} flows, with readers who never pause")
-    print("readers  wall s  loop CPU s  request CPU s  of wall  pages")
+    print("readers  wall s  loop CPU s  request CPU s  of loop  pages")
     for readers in (0, 4) * rounds:
         wall, loop, requests, fetched = backlog(folder, broker, len(lines), readers)
-        print(f"{readers:7} {wall:7.1f} {loop:11.2f} {requests:14.2f} {requests / wall:8.1%} {fetched:6}")
+        print(f"{readers:7} {wall:7.1f} {loop:11.2f} {requests:14.2f} {requests / loop:8.1%} {fetched:6}")
 
 
 def report(folder: Path, lines: list[bytes]) -> None:

@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 from pydantic import SecretStr
 
-from flowweir.console import listing
 from flowweir.console.commands import review_commands, silence_commands
 from flowweir.console.picture import MAX_ROWS, picture_of
 from flowweir.daemon import allowance
@@ -134,7 +133,7 @@ def test_filters(serve):
         assert found["matches"] == len(expected)
 
 
-def test_pages_hold_each_incident_once_and_the_worst_first(serve, monkeypatch):
+def test_pages_hold_each_incident_once_and_the_worst_first(serve):
     incidents = varied_incidents()
     served = serve(incidents)
     pages = [served.json(f"/incidents?page={page}") for page in (1, 2, 3, 4)]
@@ -146,8 +145,8 @@ def test_pages_hold_each_incident_once_and_the_worst_first(serve, monkeypatch):
     order = [(("low", "medium", "high").index(i["severity"]), i["last_seen"]) for i in listed]
     assert order == sorted(order, reverse=True)
     assert "The list ends before this page" in served.get("/?page=4").text
-    monkeypatch.setattr(listing, "MOST_COUNTED", 100)
-    assert "Over 100 incidents" in served.get("/").text
+    assert 'href="?kind=flood&amp;page=2"' in served.get("/?kind=flood").text
+    assert 'rel="next"' not in served.get("/?kind=flood&page=2").text
 
 
 def test_bad_requests_are_refused_in_words(serve):
@@ -325,16 +324,19 @@ def test_the_picture_holds_every_listed_host_in_a_few_rows(count, pattern):
     assert picture.is_cut == (count == 256)
 
 
-@pytest.mark.parametrize("is_free", [False, True])
-def test_requests_get_a_small_share_of_the_time_unless_it_is_free(monkeypatch, is_free):
+@pytest.mark.parametrize(
+    ("is_free", "pace", "share"), [(True, 1, 1), (False, 1, 0.02), (False, 0.5, 0.01), (False, 0, 0.005)]
+)
+def test_requests_get_a_share_of_the_daemons_time_unless_it_is_free(monkeypatch, is_free, pace, share):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, thread_time=lambda: 0.05)
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    clock.process_time = lambda: pace * clock.now
     monkeypatch.setattr(allowance, "time", clock)
     turns = allowance.Allowance(lambda: is_free)
     for _ in range(1000):
         with turns.turn():
             clock.sleep(0.05)
-    assert 50 / clock.now == pytest.approx(1 if is_free else allowance.SHARE, rel=0.02)
+    assert 50 / clock.now == pytest.approx(share, rel=0.02)
 
 
 def test_waiting_requests_are_capped(monkeypatch):

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 from flowweir.console.wording import compact
 
 _MOST_TICKS = 5
@@ -25,8 +27,8 @@ def ticks(values: Sequence[float], scale: str) -> list[tuple[float, str]]:
     if scale != "log":
         places = (0, 25, 50, 75, 100) if scale == "logit" else (0, 50, 100)
         return [(place, compact(round(values[(len(values) - 1) * place // 100], 3))) for place in places]
-    start, width = math.log1p(low), math.log1p(high) - math.log1p(low)
-    powers = range(math.ceil(math.log10(max(low, 1))), math.floor(math.log10(high)) + 1)
+    powers = range(math.ceil(math.log10(values[1])), math.floor(math.log10(high)) + 1)
     marks = [10.0**power for power in powers[:: len(powers) // _MOST_TICKS + 1]]
-    placed = [(round(100 * (math.log1p(mark) - start) / width, 1), compact(mark)) for mark in marks]
-    return [(0, compact(low)), *(tick for tick in placed if 14 < tick[0] < 80), (100, compact(high))]
+    places = np.interp(marks, values, np.linspace(0, 100, len(values))).round(1).tolist()
+    inner = [(place, compact(mark)) for place, mark in zip(places, marks, strict=True) if 14 < place < 80]
+    return [(0, compact(low)), *inner, (100, compact(high))]

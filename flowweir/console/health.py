@@ -15,7 +15,7 @@ from flowweir.model.features import unit
 from flowweir.model.reference import Reference
 
 _CURVE_POINTS = 97
-_LINEAR_UP_TO = 300
+_LINEAR_UP_TO, _LEAST_ON_LOG_SCALE = 300, 1e-5
 _WIDEST_LOGIT = 14
 
 
@@ -96,7 +96,9 @@ def _curves(name: str, references: dict[str, Reference]) -> dict[str, Any]:
         scale, low, high = "logit", 0, 1
         values = 1 / (1 + np.exp(-np.linspace(-_WIDEST_LOGIT, _WIDEST_LOGIT, _CURVE_POINTS)))
     elif low >= 0 and high > _LINEAR_UP_TO:
-        scale, values = "log", np.expm1(np.linspace(np.log1p(low), np.log1p(high), _CURVE_POINTS))
+        points = np.concatenate([reference.points for reference in references.values()])
+        least = max(points[points > 0].min(), _LEAST_ON_LOG_SCALE)
+        scale, values = "log", np.geomspace(low + least, high + least, _CURVE_POINTS) - least
     else:
         scale, values = "linear", np.linspace(low, high, _CURVE_POINTS)
     values[[0, -1]] = low, high

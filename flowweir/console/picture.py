@@ -16,7 +16,7 @@ from flowweir.correlation.incident import MAX_HOSTS, Event
 MAX_ROWS, NAMED_ROWS = 8, 5
 ROW_HEIGHT = 56  # As in the style sheet.
 _PREFIXES = ((24, 64), (16, 48), (8, 32))  # For IPv4 and for IPv6, the narrowest first.
-_SHOWN_PORTS = 3
+_SHOWN_PORTS = 2
 
 
 class _Multitude(str):
@@ -97,10 +97,13 @@ def _nodes(paired: list[str | None], listed: list[str]) -> list[Node]:
         if host and (is_cut or host in listed or isinstance(host, _Multitude))
     ]
     hosts = list(dict.fromkeys(leading + listed))
-    named = len(hosts) if len(hosts) <= MAX_ROWS else min(max(len(leading), 1), NAMED_ROWS)
+    # The listed hosts are mostly part of a multitude, and need no more than a row beside it.
+    has_multitude = any(isinstance(host, _Multitude) for host in leading)
+    fits = len(hosts) <= MAX_ROWS and not has_multitude
+    named = len(hosts) if fits else min(max(len(leading), 1), NAMED_ROWS)
     nodes = [Node(host, [host], is_multitude=isinstance(host, _Multitude)) for host in hosts[:named]]
     others = [host for host in hosts[named:] if not isinstance(host, _Multitude)]
-    return nodes + _grouped(others, MAX_ROWS - named)
+    return nodes + _grouped(others, 1 if has_multitude else MAX_ROWS - named)
 
 
 def _grouped(hosts: list[str], rows: int) -> list[Node]:
@@ -117,7 +120,7 @@ def _grouped(hosts: list[str], rows: int) -> list[Node]:
         kept = []
     nodes = [Node(network if members[1:] else members[0], members) for network, members in kept]
     if others := [host for _, members in largest[len(kept) :] for host in members]:
-        nodes.append(Node("other networks" if others[1:] else others[0], others))
+        nodes.append(Node("various networks" if others[1:] else others[0], others))
     return nodes
 
 
@@ -128,7 +131,7 @@ def _network(host: str, prefixes: tuple[int, int]) -> str:
 
 
 def _annotate(node: Node, pairs: list[Pair], note: str) -> None:
-    node.note = note if len(node.hosts) == 1 else wording.counted(len(node.hosts), "more host")
+    node.note = note if len(node.hosts) == 1 else wording.counted(len(node.hosts), "listed host")
     node.severity = SEVERITIES[pairs[0].level if pairs else 0]
 
 

@@ -8,9 +8,11 @@ from http import HTTPStatus
 
 from flowweir.daemon.access import Refusal
 
-SHARE = 0.02
+SHARE = 0.02  # Of the CPU time that the daemon gets, which on a crowded machine is less than wall time.
 BURST_SECONDS = 0.25
 MAX_WAITING = 16  # Well under the server's connections, so that health checks still get one.
+_LEAST_PACE = 0.25  # CPU seconds a second, so that the console still answers while the loop is blocked.
+_PAUSE_SECONDS = 0.05
 
 
 class Allowance:
@@ -21,7 +23,8 @@ class Allowance:
         self._is_free = is_free
         self._places = threading.Semaphore(MAX_WAITING)
         self._turn = threading.Lock()
-        self._saved, self._counted_at = BURST_SECONDS, time.monotonic()
+        self._saved = BURST_SECONDS
+        self._wall, self._cpu = time.monotonic(), time.process_time()
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -30,8 +33,8 @@ class Allowance:
             raise Refusal(HTTPStatus.TOO_MANY_REQUESTS, "Too many requests are waiting. Try again shortly.")
         try:
             with self._turn:
-                if (saved := self._add(0)) < 0 and not self._is_free():
-                    time.sleep(-saved / SHARE)
+                while self._add(0) < 0 and not self._is_free():
+                    time.sleep(_PAUSE_SECONDS)
                 try:
                     yield
                 finally:
@@ -40,7 +43,8 @@ class Allowance:
             self._places.release()
 
     def _add(self, seconds: float) -> float:
-        now = time.monotonic()
-        self._saved = min(BURST_SECONDS, self._saved + SHARE * (now - self._counted_at) + seconds)
-        self._counted_at = now
+        wall, cpu = time.monotonic(), time.process_time()
+        earned = SHARE * max(cpu - self._cpu, _LEAST_PACE * (wall - self._wall))
+        self._saved = min(BURST_SECONDS, self._saved + earned + seconds)
+        self._wall, self._cpu = wall, cpu
         return self._saved
