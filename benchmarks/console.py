@@ -126,16 +126,17 @@ def backlog(folder: Path, broker: MockKafka, flows: int, readers: int) -> tuple[
                 return
             fetched.append(path)
 
-    def has_read_all() -> bool:
+    def read() -> float:
         with closing(connect(daemon.state, "ro")) as database:
-            return database.execute("SELECT total(next) FROM offsets").fetchone()[0] >= flows
+            return database.execute("SELECT total(next) FROM offsets").fetchone()[0]
 
     threads = [threading.Thread(target=browse, args=[2 * n]) for n in range(readers)]
     try:
+        eventually(read)  # Until then the loop only waits for the broker.
         began, before = time.monotonic(), thread_seconds(daemon)
         for thread in threads:
             thread.start()
-        eventually(has_read_all, 900)
+        eventually(lambda: read() >= flows, 900)
         done.set()
         wall, after = time.monotonic() - began, thread_seconds(daemon)
         for thread in threads:

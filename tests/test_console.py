@@ -325,7 +325,7 @@ def test_the_picture_holds_every_listed_host_in_a_few_rows(count, pattern):
 
 
 @pytest.mark.parametrize(
-    ("is_free", "pace", "share"), [(True, 1, 1), (False, 1, 0.02), (False, 0.5, 0.01), (False, 0, 0.005)]
+    ("is_free", "pace", "share"), [(True, 1, 1), (False, 1, 0.015), (False, 0.5, 0.0075), (False, 0, 0.00375)]
 )
 def test_requests_get_a_share_of_the_daemons_time_unless_it_is_free(monkeypatch, is_free, pace, share):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, thread_time=lambda: 0.05)
@@ -337,6 +337,21 @@ def test_requests_get_a_share_of_the_daemons_time_unless_it_is_free(monkeypatch,
         with turns.turn():
             clock.sleep(0.05)
     assert 50 / clock.now == pytest.approx(share, rel=0.02)
+
+
+def test_pages_wait_only_while_flows_do(serve, monkeypatch):
+    pauses = []
+
+    def catch_up(seconds):
+        pauses.append(seconds)
+        served.status.source.lag = 0
+
+    clock = SimpleNamespace(monotonic=float, process_time=float, thread_time=lambda: 1, sleep=catch_up)
+    monkeypatch.setattr(allowance, "time", clock)
+    served = serve()
+    for lag, expected in ((0, 0), (0, 0), (9, 0), (9, 1), (0, 1)):
+        served.status.source.lag = lag
+        assert (served.get("/").code, len(pauses)) == (200, expected)
 
 
 def test_waiting_requests_are_capped(monkeypatch):

@@ -8,8 +8,8 @@ from http import HTTPStatus
 
 from flowweir.daemon.access import Refusal
 
-SHARE = 0.02  # Of the CPU time that the daemon gets, which on a crowded machine is less than wall time.
-BURST_SECONDS = 0.25
+SHARE = 0.015  # Of the CPU time that the daemon gets, which on a crowded machine is less than wall time.
+BURST_SECONDS = 0.02
 MAX_WAITING = 16  # Well under the server's connections, so that health checks still get one.
 _LEAST_PACE = 0.25  # CPU seconds a second, so that the console still answers while the loop is blocked.
 _PAUSE_SECONDS = 0.05
