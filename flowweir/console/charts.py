@@ -25,8 +25,8 @@ def ticks(values: Sequence[float], scale: str) -> list[tuple[float, str]]:
     """Places along an axis, with their labels."""
     low, high = values[0], values[-1]
     if scale != "log":
-        places = (0, 25, 50, 75, 100) if scale == "logit" else (0, 50, 100)
-        return [(place, compact(round(values[(len(values) - 1) * place // 100], 3))) for place in places]
+        steps = (0, 25, 50, 75, 100) if scale == "logit" else (0, 50, 100)
+        return [(place, compact(round(values[(len(values) - 1) * place // 100], 3))) for place in steps]
     powers = range(math.ceil(math.log10(values[1])), math.floor(math.log10(high)) + 1)
     marks = [10.0**power for power in powers[:: len(powers) // _MOST_TICKS + 1]]
     places = np.interp(marks, values, np.linspace(0, 100, len(values))).round(1).tolist()
