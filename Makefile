@@ -23,6 +23,8 @@ model: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.daemon
 	$(BIN)/python -m benchmarks.fidelity $(DATA)
+	$(BIN)/python -m benchmarks.formats $(DATA)
+	$(BIN)/python -m benchmarks.detection $(DATA)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -25,7 +25,15 @@ from tests.program import COMMAND, Daemon, eventually
 
 ONE_THREAD = {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 MESSAGES_A_PARTITION = 12_500  # The mock broker keeps about 5 MiB in each.
-LOOPS = {"consume": "consume only", "json": "consume and json.loads", "bare": "bare loop"}
+LOOPS = {
+    "consume": "consume only",
+    "json": "consume and json.loads",
+    "kafka-python": "kafka-python, consume only",
+    "pandas": "bare loop with pandas",
+    "bare": "bare loop",
+}
+# With no home hosts the model is never judged a misfit, so every alert is paired: the worst case.
+NO_HOME = ("--home-net", "192.0.2.0/24")
 
 
 def resident_megabytes(daemon: Daemon, measure: str = "VmRSS") -> float:
@@ -39,24 +47,27 @@ def usage(daemon: Daemon) -> tuple[float, float]:
     return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), resident_megabytes(daemon, "VmHWM")
 
 
-def start(folder: Path, broker: MockKafka, topic: str, bundle: Path) -> Daemon:
+def start(folder: Path, broker: MockKafka, topic: str, bundle: Path, *options: str) -> Daemon:
     state = Path(tempfile.mkdtemp(dir=folder))
-    return Daemon(
-        state, "--kafka", broker.address, "--topic", topic, "--model", bundle, "--group", state.name
-    ).started()
+    source = "--kafka", broker.address, "--topic", topic, "--group", state.name
+    return Daemon(state, *source, "--model", bundle, *options).started()
 
 
-def backlog(folder: Path, broker: MockKafka, flows: int, bundle: Path) -> tuple[float, float, float]:
-    """CPU seconds from the end of start-up to the last flow, peak memory, and the share of flows alerting."""
-    daemon = start(folder, broker, "backlog", bundle)
+def backlog(folder: Path, broker: MockKafka, flows: int, bundle: Path, *options: str) -> tuple[float, ...]:
+    """CPU seconds from the end of start-up to the last flow, peak memory, and the shares of flows that alert
+    and of CPU spent on the store."""
+    daemon = start(folder, broker, "backlog", bundle, *options)
     try:
         before, _ = usage(daemon)
         metrics = daemon.wait_for_flows(flows, 600, pause=1)
         after, peak = usage(daemon)
     finally:
         daemon.stop()
-    alerts = sum(count for name, count in metrics.items() if name.startswith("alerts_total"))
-    return after - before, peak, alerts / flows
+
+    def total(prefix: str) -> float:
+        return sum(value for name, value in metrics.items() if name.startswith(prefix))
+
+    return after - before, peak, total("alerts_total") / flows, total("checkpoint_cpu") / (after - before)
 
 
 def latency(folder: Path, lines: list[bytes], bundle: Path, rate: int) -> tuple[np.ndarray, float]:
@@ -123,7 +134,7 @@ def main() -> None:
         partitions = -(-flows // MESSAGES_A_PARTITION)
         broker.create_topic("backlog", partitions)
         workload.fill(broker.address, "backlog", partitions, lines)
-        seconds, peaks = defaultdict(list), defaultdict(float)
+        seconds, extras = defaultdict(list), defaultdict(list)
         for _ in range(arguments.rounds):
             for work, name in LOOPS.items():
                 command = [
@@ -138,19 +149,21 @@ def main() -> None:
                     booster,
                 ]
                 seconds[name].append(float(subprocess.check_output(command, env=os.environ | ONE_THREAD)))
-            for bundle in (some, every):
-                spent, peak, alerting = backlog(folder, broker, flows, bundle)
-                name = f"flowweir run, {alerting:.1%} alerting"
+            for note, *options in (("", some), (", as a misfit", every), (", all paired", every, *NO_HOME)):
+                spent, peak, alerting, stored = backlog(folder, broker, flows, *options)
+                name = f"flowweir run, {alerting:.0%} alerting{note}"
                 seconds[name].append(spent)
-                peaks[name] = max(peaks[name], peak)
-        print(f"\n{'median of ' + str(arguments.rounds):32} flows/CPU-s  of bare loop  peak MB")
+                extras[name].append((peak, stored))
+        print(
+            f"\n| Median of {arguments.rounds} | Flows per CPU-second | Of the bare loop | Peak MB | Store's CPU |"
+        )
         for name, spent in seconds.items():
             ratio = statistics.median(
                 bare / own for bare, own in zip(seconds["bare loop"], spent, strict=True)
             )
-            memory = f"{peaks[name]:9.0f}" if name in peaks else ""
-            print(f"{name:32} {flows / statistics.median(spent):11,.0f} {ratio:13.0%}{memory}")
-        delays, peak = latency(folder, lines[:400_000], some, 20_000)
+            extra = "{:.0f} | {:.1%}".format(*np.max(extras[name], axis=0)) if extras[name] else "|"
+            print(f"| {name} | {round(flows / statistics.median(spent), -3):,.0f} | {ratio:.0%} | {extra} |")
+        delays, peak = latency(folder, lines[:800_000], some, 20_000)
     median, p99 = np.percentile(delays, [50, 99])
     print(
         f"\nproduce to alert at 20,000 flows/s: median {median:.0f} ms, p99 {p99:.0f} ms "

@@ -132,6 +132,9 @@ class DaemonCollector(Collector):
         yield gauge(
             "last_reload_successful", "0 if the latest reload was refused.", status.last_reload_succeeded
         )
+        yield counter(
+            "checkpoint_cpu_seconds", "CPU time spent on the store.", status.checkpoint_seconds, "part"
+        )
         yield counter("expired", "Rows that retention removed from the store.", upkeep.expired, "table")
         silences = status.pipeline.engine.silences
         yield counter("silenced_alerts", "Alerts that a silence muted.", silences.total)

@@ -149,7 +149,10 @@ class Daemon:
             self._delivery.write(outcome)
             incidents += outcome.incidents
         self._delivery.flush()
-        self._store.commit(entry, self._source.topic, offsets, incidents, self._delivery.delivered, witness)
+        with self.status.timing("commit"):
+            self._store.commit(
+                entry, self._source.topic, offsets, incidents, self._delivery.delivered, witness
+            )
         self._offsets |= offsets
         if incidents:
             self._delivery.empty_outbox()
@@ -168,7 +171,8 @@ class Daemon:
 
     def _snapshot(self, pipeline: Pipeline, **parts: bytes) -> None:
         self._store.commit(None, self._source.topic, {}, [], self._delivery.delivered)
-        self._store.save_snapshot({"state": archive.pack(pipeline.snapshot()), **parts})
+        with self.status.timing("snapshot"):
+            self._store.save_snapshot({"state": archive.pack(pipeline.snapshot()), **parts})
         self._snapshot_time, self._snapshot_flows = time.monotonic(), pipeline.engine.flows
         self._is_journalled = False
 

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from prometheus_client import Histogram
@@ -33,11 +35,18 @@ class Status:
     upkeep: Upkeep = field(default_factory=Upkeep)
     couriers: dict[str, Courier] = field(default_factory=dict)
     reloads: dict[str, int] = field(default_factory=lambda: {"applied": 0, "refused": 0})
+    checkpoint_seconds: dict[str, float] = field(default_factory=lambda: {"commit": 0, "snapshot": 0})
     last_reload_succeeded: bool = True
     recovered: bool = False
     is_idle: bool = False
     last_record: float | None = None
     heartbeat: float = field(default_factory=time.monotonic)
+
+    @contextmanager
+    def timing(self, part: str) -> Iterator[None]:
+        began = time.thread_time()
+        yield
+        self.checkpoint_seconds[part] += time.thread_time() - began
 
     @property
     def is_alive(self) -> bool:
