@@ -155,7 +155,7 @@ def main() -> None:
                 seconds[name].append(spent)
                 extras[name].append((peak, stored))
         print(
-            f"\n| Median of {arguments.rounds} | Flows per CPU-second | Of the bare loop | Peak MB | Store's CPU |"
+            f"\n| Median of {arguments.rounds} | Flows per CPU-second | Of the bare loop | Peak MB | Store |"
         )
         for name, spent in seconds.items():
             ratio = statistics.median(

@@ -146,3 +146,9 @@ def test_an_alert_id_is_the_documented_hash():
     (alert,) = Run().feed([conn(0.5, uid="Cabc")]).alerts
     # printf 'model|192.0.2.1|198.51.100.7|4444|1700000000500000|Cabc' | b2sum -l 80
     assert alert["id"] == "b6d23a56a1c4016b2cda"
+
+
+@pytest.mark.parametrize(("gap", "severity"), [(10, "medium"), (600, "low")])
+def test_the_model_alone_reaches_medium_by_its_rate_and_never_high(gap, severity):
+    (incident,) = Run().feed([conn(gap * n, A, "10.0.0.1") for n in range(2000)]).finish()
+    assert incident["severity"] == severity

@@ -18,7 +18,7 @@ def demo(
     seconds: Annotated[float, Option(min=1, max=3600, help="How long the replay takes.")] = 20,
     stay: Annotated[bool, Option("--stay", help="Keep serving after the replay, until Ctrl-C.")] = False,
     listen: Annotated[
-        str, Option(metavar="HOST:PORT", help="Where to serve metrics; 0 is any port.")
+        str, Option(metavar="HOST:PORT", help="Where to serve the console and metrics; 0 is any port.")
     ] = "127.0.0.1:0",
     seed: Annotated[int, Option(min=0, help="Seeds the drift reference and the synthetic act.")] = 1,
 ) -> None:

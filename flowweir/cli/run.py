@@ -20,7 +20,8 @@ def run(
     model: options.Model = None,
     state: options.State = None,
     listen: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Where to serve metrics. [default: 127.0.0.1:9471]")
+        str | None,
+        Option(metavar="HOST:PORT", help="Where to serve the console and metrics. [default: 127.0.0.1:9471]"),
     ] = None,
     group: Annotated[
         str | None, Option(metavar="NAME", help="The consumer group. [default: flowweir]")

@@ -22,7 +22,9 @@ from flowweir.correlation.incident import (
 )
 from flowweir.correlation.lifecycle import Lifecycle
 from flowweir.detection.alerts import Finding
+from flowweir.flows.table import SECOND
 
+_HOUR = 3600 * SECOND
 _PAIRS = ("same_source", "same_target", "chained")
 _UNLINKED = (None, None, None, None)
 
@@ -46,7 +48,7 @@ class Placed:
 
 class Correlator:
     def __init__(self, window: int, persistent_alerts: int) -> None:
-        """So many alerts from a trusted model raise an incident to medium."""
+        """So many alerts an hour from a trusted model raise an incident to medium."""
         self._persistent_alerts = persistent_alerts
         self._window = window
         self.incidents = Lifecycle(window)
@@ -125,6 +127,10 @@ class Correlator:
                 model.last_seen = time
             is_sample = model.alerts <= MODEL_SAMPLES
             is_persistent = not severity and model.alerts >= self._persistent_alerts and not incident.crowd_at
+            # A story can stay open for weeks, so it is the rate that counts.
+            is_persistent = is_persistent and model.alerts * _HOUR >= self._persistent_alerts * (
+                time - model.first_seen
+            )
             if is_persistent and known & pairing.MODEL_IS_TRUSTED:
                 incident.severity = model.level = MEDIUM
         self._touch(incident, time, clock, incident.severity > severity)

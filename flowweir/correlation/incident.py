@@ -64,9 +64,10 @@ class Incident:
                 return False
         item.last_seen = max(item.last_seen, time)
         item.alerts += finding.is_loud
-        # When a thing pauses and begins again, its largest bout speaks for it.
-        if (amount := item.alerts if finding.amount is None else finding.amount) >= item.amount:
-            item.amount, item.text = amount, finding.text
+        if finding.amount is None:
+            item.amount, item.text = item.alerts, item.text or finding.text
+        elif finding.amount >= item.amount:  # Of several bouts, the largest speaks.
+            item.amount, item.text = finding.amount, finding.text
         if is_new or (finding.is_loud and (finding.level > item.level or finding.amount)):
             item.level = max(item.level, finding.level)
             self._assess()

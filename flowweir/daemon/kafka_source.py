@@ -21,6 +21,7 @@ from flowweir.errors import FlowweirError
 from flowweir.logs import log, warn_rarely
 
 MAX_MESSAGES = 10_000
+MAX_BYTES = 4 << 20
 POLL_SECONDS = 0.015
 _PROBE_SECONDS = 1
 _PROBE_TIMEOUT = 4
@@ -37,6 +38,7 @@ class KafkaSource:
         self.deleted = 0
         self.failed_commits = 0
         self.lag = 0
+        self._batch = 16
         self._partitions: frozenset[int] = frozenset()
         self._reading: set[int] = set()
         self._paused: set[int] = set()
@@ -110,7 +112,12 @@ class KafkaSource:
 
     def _consume(self) -> tuple[list[Message], dict[int, int]]:
         """Messages, and the offset of each partition whose last event was reaching its end."""
-        messages = self._consumer.consume(MAX_MESSAGES, POLL_SECONDS)
+        messages = self._consumer.consume(self._batch, POLL_SECONDS)
+        if messages:
+            # A message can hold thousands of records, so size the next batch in bytes.
+            sample = messages[:: len(messages) // 16 + 1]
+            size = max(1, sum(map(len, sample)) // len(sample))
+            self._batch = min(max(1, MAX_BYTES // size), 4 * self._batch, MAX_MESSAGES)
         ends: dict[int, int] = {}
         events = list(filter(Message.error, messages))
         for event in reversed(events):
