@@ -26,7 +26,10 @@ from flowweir.settings import EngineSettings
 if TYPE_CHECKING:
     from flowweir.flows.layout import ReadOptions
 
-NEEDS_RESTART = ("kafka", "topic", "follow", "group", "state", "listen", "librdkafka", "librdkafka_consumer")
+NEEDS_RESTART = (
+    *("kafka", "topic", "follow", "group", "state", "listen", "console_token"),
+    *("librdkafka", "librdkafka_consumer"),
+)
 _OTHER_SOURCE = {"topic": "follow", "follow": "topic"}
 
 
@@ -64,6 +67,7 @@ class Config(EngineSettings):
     model: Path | None = None
     state: Path = Path("flowweir-state")
     listen: Annotated[str, AfterValidator(_address)] = "127.0.0.1:9471"
+    console_token: SecretStr | None = Field(None, min_length=16)
     snapshot_seconds: float = Field(30, gt=0)
     retention_days: float = Field(30, gt=0)
     retention_low_incidents: int = Field(200_000, ge=1)

@@ -11,6 +11,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from flowweir.console.report import report
 from flowweir.correlation.evidence import SEVERITIES
 from flowweir.correlation.incident import Event
 from flowweir.engine import Engine, Findings
@@ -61,6 +62,8 @@ def scan(
         summary = _summary(engine, tally, incidents, lacking)
         writer("incidents.jsonl")(b"".join(orjson.dumps(event) + b"\n" for event in incidents))
         writer("summary.json")(orjson.dumps(summary, option=orjson.OPT_INDENT_2) + b"\n")
+        if out:
+            writer("report.html")(report(engine, summary, incidents))
     return Scan(summary, incidents)
 
 

@@ -32,6 +32,7 @@ def demo(
     with tempfile.TemporaryDirectory(prefix="flowweir-demo-") as state:
         stage = Stage(Path(state), listen, seed)
         with stage.running():
+            print(f"Console: {stage.daemon.url}/incidents" + ("" if stay else " (--stay keeps it up)"))
             print(f"Metrics: {stage.daemon.url}/metrics\n")
             print(_ROW.format("act", "flows", "alerts", "incidents", "FAR", "recall", "drift", "").rstrip())
             stage.play(seconds, lambda: print(_row(stage), flush=True))

@@ -48,7 +48,7 @@ class Daemon:
         with ExitStack() as stack:
             stack.callback(self._source.close)
             self._store = stack.enter_context(closing(Store(self._config.state)))
-            server = Server(self._config.listen, self.status)
+            server = Server(self._config.listen, self.status, self._config.state, self._config.console_token)
             server.start()
             stack.callback(server.stop)
             self.url = server.url
