@@ -107,7 +107,7 @@ def soak(broker: MockKafka, site: Site, bundle: Path) -> None:
         for at, part in enumerate(chunk.iter_slices(LINES_A_MESSAGE)):
             producer.produce(site.topic, part.write_ndjson(), partition=at % 32)
         producer.flush()
-        daemon.wait_for_flows(sent, 600, pause=0.2)  # One chunk behind, which the mock broker can hold.
+        daemon.wait_for_flows(sent, 600, pause=0.4)  # One chunk behind, which the mock broker can hold.
         sent += chunk.height
         if number % 50 == 49:
             memory.append(resident_megabytes(daemon))

@@ -20,28 +20,28 @@ class DamagedArchive(ValueError):
 
 def pack(data: dict[str, Any], compress: bool = False) -> bytes:
     """Equal data gives equal bytes."""
-    members: dict[str, bytes] = {}
+    members: dict[str, Any] = {}
 
     def set_aside(value: Any) -> dict[str, str]:
-        buffer = io.BytesIO()
-        if isinstance(value, np.ndarray):
-            np.save(buffer, value, allow_pickle=False)
-            name = f"{len(members)}.npy"
-        elif isinstance(value, pl.DataFrame):
-            value.rechunk().write_ipc(buffer)
-            name = f"{len(members)}.arrow"
-        else:
+        if not isinstance(value, np.ndarray | pl.DataFrame):
             raise TypeError(type(value))
-        members[name] = buffer.getvalue()
+        name = f"{len(members)}.{'npy' if isinstance(value, np.ndarray) else 'arrow'}"
+        members[name] = value
         return {_MEMBER: name}
 
     manifest = orjson.dumps(data, default=set_aside)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        for name, content in {_MANIFEST: manifest, **members}.items():
-            archive.writestr(
-                zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-            )
+        for name, value in {_MANIFEST: manifest, **members}.items():
+            entry = zipfile.ZipInfo(name)
+            entry.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+            with archive.open(entry, "w") as member:
+                if isinstance(value, np.ndarray):
+                    np.save(member, value, allow_pickle=False)
+                else:
+                    member.write(
+                        value if isinstance(value, bytes) else value.rechunk().write_ipc(None).getvalue()
+                    )
     return packed.getvalue()
 
 

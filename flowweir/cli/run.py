@@ -37,6 +37,7 @@ def run(
     """Score a Kafka topic or growing logs until stopped, and publish alerts, incidents and metrics."""
     given = {name: value for name, value in locals().items() if name != "config_file"}
     startup.use_one_thread()
+    startup.keep_memory_small()
     startup.hide_scipy()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A reload during start-up has nothing to do.
     from flowweir.config import load_config

@@ -1,9 +1,11 @@
 """What a command sets up before it imports the engine."""
 
 import os
+import platform
 import sys
 from typing import Any
 
+_M_ARENA_MAX = -8
 _RESTARTED = "FLOWWEIR_RESTARTED"
 
 
@@ -11,6 +13,16 @@ def use_one_thread() -> None:
     """Thread pools spend more CPU on small batches than they save."""
     for variable in ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+
+
+def keep_memory_small() -> None:
+    """Allocators keep a pool for each thread and hold on to freed pages, which costs a daemon 60 MB."""
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:200,muzzy_decay_ms:0")  # Polars'
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
+    if platform.libc_ver()[0] == "glibc":
+        import ctypes
+
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 def hide_scipy() -> None:

@@ -14,7 +14,7 @@ from flowweir.flows.layout import ReadOptions
 from flowweir.flows.messages import Decoded, decode_messages
 
 FILES = "(files)"  # Stands for the topic of followed logs. No Kafka topic can have this name.
-MAX_HELD_ROWS = 80_000
+MAX_HELD_ROWS = 60_000
 
 Ranges = dict[int, tuple[int, int]]  # By partition, the first offset and the one after the last.
 Witness = tuple[int, int, float]  # A message's partition, offset and time stamp.

@@ -155,7 +155,13 @@ class Store:
     def save_snapshot(self, parts: Mapping[str, bytes]) -> None:
         """A snapshot covers every step so far, so the journal starts again."""
         with self.transaction() as database:
-            database.executemany("INSERT OR REPLACE INTO snapshot VALUES (?, ?)", parts.items())
+            for part, content in parts.items():
+                # Binding it as a value would have SQLite make two copies.
+                row = database.execute(
+                    "INSERT OR REPLACE INTO snapshot VALUES (?, zeroblob(?))", [part, len(content)]
+                )
+                with database.blobopen("snapshot", "content", row.lastrowid or 0) as blob:
+                    blob.write(content)
             database.execute("DELETE FROM journal")
 
     def snapshot(self) -> dict[str, bytes]:
