@@ -5,6 +5,7 @@ import platform
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -71,8 +72,13 @@ class Workspace:
         )
         if skipped := len(jobs) - len(waiting):
             self.on_progress(skipped, len(jobs), "kept from an earlier run")
-        for done, title in enumerate(parallel(calls) if waiting else (), skipped + 1):
-            self.on_progress(done, len(jobs), title)
+        try:
+            for done, title in enumerate(parallel(calls) if waiting else (), skipped + 1):
+                self.on_progress(done, len(jobs), title)
+        except BrokenExecutor as error:
+            raise FlowweirError(
+                "a worker was killed, perhaps for lack of memory; run again with fewer --jobs to resume"
+            ) from error
 
     def result(self, job: Job) -> Any:
         path = self._path(job)

@@ -119,9 +119,9 @@ def in_domain(results: pl.DataFrame, choices: pl.DataFrame) -> list[Table | Plot
         Plot(
             "conditioning_plot",
             "Condition numbers, raw and scaled",
-            numbers.with_columns(pl.col("mean").log10(), case=pl.col("dataset") + " " + pl.col("features")),
-            ["units"],
-            bars("case", "preprocessing", "mean", "log10 of the condition number", is_rate=False),
+            numbers.with_columns(pl.col("mean").log10()),
+            ["units", "features"],
+            bars("dataset", "preprocessing", "mean", "log10 of the condition number", is_rate=False),
         ),
         Table(
             "in_domain",
