@@ -11,7 +11,7 @@ from sklearn.model_selection import train_test_split
 
 from flowweir.arrays import Array, Floats
 from flowweir.errors import FlowweirError
-from flowweir.flows.format import snake
+from flowweir.flows.format import folded
 from flowweir.flows.formats.cicflowmeter import JAVA
 from flowweir.flows.table import COUNTS
 from flowweir.model.features import COMMON, feature_matrix
@@ -24,14 +24,14 @@ _VALIDATION_SHARE = 0.15
 
 
 def _cic(field: str) -> list[str]:
-    return [f"{tool}.{snake(name)}" for tool in ("cic", "pycic") for name in JAVA.fields[field].spellings]
+    return [f"{tool}.{name}" for tool in ("cic", "pycic") for name in JAVA.fields[field].spellings]
 
 
 # The formats' own columns whose values the flow table changes.
 _AS_WRITTEN = {
     "duration": [*_cic("duration"), "nf.flow_duration_milliseconds"],
-    "bytes_fwd": [*_cic("fwd_length"), "doh.flowbytessent"],
-    "bytes_bwd": [*_cic("bwd_length"), "doh.flowbytesreceived"],
+    "bytes_fwd": [*_cic("fwd_length"), "doh.FlowBytesSent"],
+    "bytes_bwd": [*_cic("bwd_length"), "doh.FlowBytesReceived"],
 }
 
 
@@ -115,11 +115,13 @@ def read_domain(
 
 
 def _narrow(flows: pl.DataFrame) -> pl.DataFrame:
+    offered = {folded(name): name for name in flows.columns}
+
     def written(name: str) -> pl.Expr:
-        column = next((own for own in _AS_WRITTEN[name] if own in flows.columns), name)
+        column = next((offered[folded(own)] for own in _AS_WRITTEN[name] if folded(own) in offered), name)
         return pl.col(column).cast(pl.Float64).alias(f"written_{name}")
 
     kept = flows.select(
         "duration", *COUNTS, "proto", "src_port", "dst_port", "label", *map(written, _AS_WRITTEN)
     )
-    return kept.with_columns(hash=flows.drop("flow_id").hash_rows())
+    return kept.with_columns(hash=flows.select(sorted(set(flows.columns) - {"flow_id"})).hash_rows())
