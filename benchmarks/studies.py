@@ -28,6 +28,14 @@ from flowweir.training.studies.stacking.experiments import Experiment, experimen
 from flowweir.training.studies.stacking.steps import preparation
 
 _CHUNK_ROWS = 100_000
+# The learners see a bounded number of rows, so one of them is enough to show what grows.
+_ONE_EXPERIMENT = """[stacking]
+learners = ["xgboost"]
+tasks = ["binary"]
+splits = ["random"]
+folds = 2
+ranking_trees = 5
+"""
 _JITTERED = (" Flow Duration", "Total Length of Fwd Packets", " Total Length of Bwd Packets")
 
 
@@ -86,10 +94,11 @@ def generate(data: Path, path: Path, rows: int) -> None:
             ).write_csv(file, include_header=not first)
 
 
-def measure(data: Path, rows: int, arguments: Sequence[str]) -> None:
+def measure(data: Path, rows: int, arguments: Sequence[str], config: str = "") -> None:
     with TemporaryDirectory() as folder:
         generate(data, flows := Path(folder, "flows.csv"), rows)
-        command = [sys.executable, "-m", "flowweir", "study", *arguments]
+        Path(folder, "config").write_text(config)
+        command = [sys.executable, "-m", "flowweir", "study", *arguments, f"--config={folder}/config"]
         started, peak, seconds = time.perf_counter(), 0, {}
         process = subprocess.Popen([*command, f"--dataset=cicids2017={flows}", f"--out={folder}/out"])
         while process.poll() is None:
@@ -125,7 +134,6 @@ def main() -> None:
     parser.add_argument("benchmark", choices=["sharing", "transfer", "memory"])
     parser.add_argument("data", type=Path, help="the folder of public data sets")
     parser.add_argument("--rows", type=int)
-    parser.add_argument("--config", type=Path, help="for the study that `memory` runs")
     options = parser.parse_args()
     if options.benchmark == "sharing":
         sharing(options.data, options.rows)
@@ -134,9 +142,10 @@ def main() -> None:
             options.data, options.rows or 2_800_000, ["transfer", "--units=published", "--learner=logistic"]
         )
     else:
-        config = [f"--config={options.config}"] if options.config else []
         for multiple in (1, 2, 4):
-            measure(options.data, multiple * (options.rows or 100_000), ["stacking", "--jobs=1", *config])
+            measure(
+                options.data, multiple * (options.rows or 50_000), ["stacking", "--jobs=1"], _ONE_EXPERIMENT
+            )
 
 
 if __name__ == "__main__":

@@ -233,6 +233,9 @@ def test_an_exported_stack_runs_in_the_daemon(study, site):
     daemon.stop()
     alerts = {a["flow_id"]: a["score"] for a in daemon.output("alerts") if a["detector"] == "model"}
     assert len(expected) > 100 and alerts == pytest.approx(expected, abs=1e-5)
+    named = {(a["flow_id"], a["family"]) for a in daemon.output("alerts") if a["detector"] == "model"}
+    assert named <= set(zip(flows["flow_id"], Bundle.load(path).families(flows), strict=True))
+    assert len({family for _, family in named}) == 3
 
 
 def test_an_interrupted_parallel_run_resumes_to_the_same_numbers(study):
