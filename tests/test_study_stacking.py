@@ -18,7 +18,7 @@ from flowweir.model.bundle import Bundle
 from flowweir.training.studies.estimators import Recipe
 from flowweir.training.studies.settings import DatasetSettings, StackingSettings
 from flowweir.training.studies.sources import Source, read_source
-from flowweir.training.studies.stacking import boundaries, ensemble, steps
+from flowweir.training.studies.stacking import boundaries, ensemble, leakage, steps
 from flowweir.training.studies.stacking.experiments import experiments
 from flowweir.training.studies.stacking.partitions import PRESENT, Leak, partition, variants
 from tests.labelled import synthetic_flows, write_unsw
@@ -141,7 +141,7 @@ def test_the_stack_equals_scikit_learns_when_a_fold_lacks_a_class():
         family=pl.when(early).then(pl.lit("early")).otherwise("family")
     )
     experiment = experiment_on(flows)
-    assert "early" in experiment.design.classes
+    assert leakage.split_facts(experiment)["families nearly all in one fold"] == "early"
     assert np.abs(shared_way(experiment) - plain_way(experiment)).max() < 1e-9
 
 

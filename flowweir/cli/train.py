@@ -1,3 +1,4 @@
+import warnings
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -51,7 +52,9 @@ def train(
     tally = Tally()
     labelled = read_labelled(files, config.reading("all" if features == "dataset" else ()), tally)
     display.warn(tally.notes())
-    bundle = fit(labelled.flows, out.stem, learner, features.value, seed, multiclass=multiclass).bundle
+    with warnings.catch_warnings(record=True) as caught:  # Each fold would repeat them, with source lines.
+        bundle = fit(labelled.flows, out.stem, learner, features.value, seed, multiclass=multiclass).bundle
+    display.warn(dict.fromkeys(str(warning.message) for warning in caught))
     bundle = replace(bundle, provenance={**bundle.provenance, "files": labelled.files})
     bundle.save(out)
     describe(bundle)

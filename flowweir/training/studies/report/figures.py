@@ -81,7 +81,7 @@ def heatmap(row: str, column: str, value: str) -> Draw:
                 x, y, f"{number:.2f}", ha="center", va="center", color="white" if number > 0.55 else "black"
             )
         axes.imshow(cells, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-        axes.set_xticks(range(len(columns)), [_label(name, 14) for name in columns])
+        axes.set_xticks(range(len(columns)), [_label(name.replace("_", " "), 11) for name in columns])
         axes.set_yticks(range(len(rows)), [_label(name, 40) for name in rows])
         axes.set(xlabel=column, ylabel=row)
 

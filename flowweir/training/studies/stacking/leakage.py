@@ -13,11 +13,12 @@ from flowweir.training.classes import BINARY, MULTICLASS
 from flowweir.training.studies.settings import StackingSettings
 from flowweir.training.studies.sources import Source
 from flowweir.training.studies.stacking.experiments import Experiment
-from flowweir.training.studies.stacking.partitions import PRESENT, row_hashes, variants
+from flowweir.training.studies.stacking.partitions import PRESENT, Partition, row_hashes, variants
 
 _CAPTURE_COLUMNS = ("start", "src_ip", "src_port", "dst_ip")
 _PROBE_ROWS = 40_000
 _PROBE_LEAVES = 32
+_NEARLY_ALL = 0.9
 
 
 def repeats(source: Source) -> Iterator[dict[str, Any]]:
@@ -52,9 +53,18 @@ def split_facts(experiment: Experiment) -> dict[str, Any]:
         "folds": len(rows.folds),
         "overlap of the published files": rows.removed_from_training,
         "test rows seen under another attack's name": int(np.isin(next(sides), next(sides)).sum()),
+        "families nearly all in one fold": ", ".join(_in_one_fold(rows)),
         "unseen rows": len(unseen),
         "unseen families": ", ".join(sorted(unseen.unique())),
     }
+
+
+def _in_one_fold(rows: Partition) -> list[str]:
+    """That fold's learners hardly know the family, so the meta-learner is taught their mistakes."""
+    names = rows.training.select(MULTICLASS).to_series()
+    counts = pl.concat(names.gather(fold).value_counts() for fold in rows.folds)
+    shares = counts.group_by("class").agg(share=pl.max("count") / pl.sum("count"))
+    return sorted(shares.filter(pl.col("share") >= _NEARLY_ALL).get_column("class"))
 
 
 def telling_columns(source: Source, settings: StackingSettings) -> pl.DataFrame:

@@ -86,7 +86,9 @@ def leakage(repeats: pl.DataFrame, splits: pl.DataFrame, columns: pl.DataFrame) 
             "leakage_splits",
             "Leakage: splits and unseen families",
             "Both sides were hashed again, and no test row equals a training row in features and class. "
-            "Rows that a published training file shares with its test file leave the training side.",
+            "Rows that a published training file shares with its test file leave the training side. "
+            "A family with 90% of its rows in one fold is hardly known to that fold's learners, which "
+            "misleads the meta-learner.",
             splits,
         ),
         Table(
