@@ -16,7 +16,7 @@ class Slots:
 
     def __init__(self, rows: int, columns: int) -> None:
         # The row after the last holds the counts of entries and of evictions.
-        self.table: Ints = np.zeros(((1 << (rows - 1).bit_length()) + 1, columns), np.int64)
+        self.table: Ints = np.zeros(((1 << (max(rows, _WAYS) - 1).bit_length()) + 1, columns), np.int64)
 
     @property
     def entries(self) -> int:

@@ -4,6 +4,8 @@ A sequential test: an interval and size near the conversation's typical ones ste
 steps down by two. Random arrivals almost never climb far, and jitter of up to half the period does.
 """
 
+from typing import ClassVar
+
 from flowweir.arrays import Ints, kernel
 from flowweir.detection.behaviour.detector import (
     COUNT,
@@ -16,14 +18,13 @@ from flowweir.detection.behaviour.detector import (
     SINCE,
     TOLD_LEVEL,
     Context,
-    Detector,
     Kind,
+    LaterDetector,
     begin_again,
-    no_hits,
     tell,
 )
 from flowweir.detection.hosts import HOME
-from flowweir.detection.slots import SEEN, Slots, claim
+from flowweir.detection.slots import SEEN, claim
 from flowweir.detection.view import COMMON, FAILED, SERVICE, View
 from flowweir.flows.protocols import TCP, UDP
 from flowweir.flows.table import SECOND
@@ -53,28 +54,6 @@ def _every(microseconds: int) -> str:
 def _rest(period: int) -> int:
     """Time for one call to be missed."""
     return min(period * 5 // 2, 2 * HOUR)
-
-
-class Beacons(Detector):
-    kinds = (
-        Kind(
-            "beacon",
-            "command and control",
-            "T1071",
-            lambda src, dst, port, n, period: (
-                f"{src} called {dst} port {port} every {_every(period)}, {n:,} times"
-            ),
-            rest=_rest,
-        ),
-    )
-
-    def __init__(self, rows: int) -> None:
-        self.tables = {"beacons": Slots(rows, _SIZE + 1)}
-
-    def advance(self, view: View, context: Context) -> Ints:
-        hits = no_hits(len(view.src))
-        _advance(self.tables["beacons"].table, view, context, hits)
-        return hits
 
 
 @kernel
@@ -125,3 +104,19 @@ def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
             is_grave = is_lasting and not is_common and proto == TCP and view.src_traits[flow] & HOME
             level = LOW if is_ordinary else HIGH if is_grave else MEDIUM
             tell(table, row, hits, flow, now, 0, level, table[row, _PERIOD], _rest(table[row, _PERIOD]))
+
+
+class Beacons(LaterDetector):
+    kinds = (
+        Kind(
+            "beacon",
+            "command and control",
+            "T1071",
+            lambda src, dst, port, n, period: (
+                f"{src} called {dst} port {port} every {_every(period)}, {n:,} times"
+            ),
+            rest=_rest,
+        ),
+    )
+    shapes: ClassVar = {"beacons": (1, _SIZE + 1)}
+    kernel = staticmethod(_advance)

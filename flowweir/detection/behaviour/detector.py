@@ -1,6 +1,6 @@
 """What behaviour detectors share: the kinds of finding, and how often one is told."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from flowweir.arrays import Flags, Ints, kernel
 from flowweir.detection.slots import Slots
+from flowweir.detection.view import View
 from flowweir.flows.table import SECOND
 
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
@@ -48,7 +49,12 @@ class Detector:
     """A kernel over tables of fixed size. A hit's KIND is 1 more than its place in `kinds`."""
 
     kinds: ClassVar[tuple[Kind, ...]]
-    tables: dict[str, Slots]
+    shapes: ClassVar[Mapping[str, tuple[float, int]]]  # Each table's share of the rows, and its columns.
+
+    def __init__(self, rows: int) -> None:
+        self.tables = {
+            name: Slots(int(rows * share), columns) for name, (share, columns) in self.shapes.items()
+        }
 
     def clear(self) -> None:
         for slots in self.tables.values():
@@ -60,6 +66,17 @@ class Detector:
     def restore(self, state: dict[str, Any]) -> None:
         for name, slots in self.tables.items():
             slots.restore(state[name])
+
+
+class LaterDetector(Detector):
+    """One that runs once floods and scans are known. Its kernel fills in `hits`."""
+
+    kernel: Callable[..., None]
+
+    def advance(self, view: View, context: Context) -> Ints:
+        hits = no_hits(len(view.src))
+        self.kernel(*(slots.table for slots in self.tables.values()), view, context, hits)
+        return hits
 
 
 def no_hits(flows: int) -> Ints:

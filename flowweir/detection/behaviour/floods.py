@@ -1,5 +1,7 @@
 """Floods of one service: empty connections, a surge over its usual rate, or a one-way stream of packets."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from flowweir.arrays import Flags, Ints, kernel
@@ -22,7 +24,7 @@ from flowweir.detection.behaviour.detector import (
     tell,
 )
 from flowweir.detection.hosts import HOME, mix
-from flowweir.detection.slots import Slots, claim
+from flowweir.detection.slots import claim
 from flowweir.detection.view import BARE_PACKET, FAILED, SERVICE, View
 from flowweir.flows.protocols import TCP
 from flowweir.flows.table import SECOND
@@ -60,9 +62,7 @@ class Floods(Detector):
             has_port=False,
         ),
     )
-
-    def __init__(self, rows: int) -> None:
-        self.tables = {"floods": Slots(rows // 4, _LEAD + 1), "floods_start": Slots(4, 3)}
+    shapes: ClassVar = {"floods": (1 / 4, _LEAD + 1), "floods_start": (0, 3)}
 
     def advance(self, view: View) -> tuple[Ints, Flags]:
         """Hits, and the flows that are part of a flood, whose sources other tables need not remember."""

@@ -1,5 +1,7 @@
 """Password guessing: many short sessions of one size to a port that takes logins."""
 
+from typing import ClassVar
+
 from flowweir.arrays import Ints, kernel
 from flowweir.detection.behaviour.detector import (
     COUNT,
@@ -10,14 +12,13 @@ from flowweir.detection.behaviour.detector import (
     OWN,
     UNIT,
     Context,
-    Detector,
     Kind,
+    LaterDetector,
     begin_again,
-    no_hits,
     tell,
 )
 from flowweir.detection.hosts import HOME
-from flowweir.detection.slots import Slots, claim
+from flowweir.detection.slots import claim
 from flowweir.detection.view import ANSWERED, OTHER_LOGIN, REMOTE_LOGIN, View
 from flowweir.flows.protocols import TCP
 
@@ -28,25 +29,6 @@ SIZE_TOLERANCE = 0.3
 SSH_PORTS, SSH_KEY_EXCHANGE = (22, 2222), 800  # A smaller SSH session only read the banner.
 
 _WALK, _STEPPED_AT, _SIZE = range(OWN, OWN + 3)
-
-
-class Guessing(Detector):
-    kinds = (
-        Kind(
-            "password_guessing",
-            "credential access",
-            "T1110.001",
-            lambda src, dst, port, n, size: f"{src} made {n:,} login attempts on {dst} port {port}",
-        ),
-    )
-
-    def __init__(self, rows: int) -> None:
-        self.tables = {"guessing": Slots(rows // 8, _SIZE + 1)}
-
-    def advance(self, view: View, context: Context) -> Ints:
-        hits = no_hits(len(view.src))
-        _advance(self.tables["guessing"].table, view, context, hits)
-        return hits
 
 
 @kernel
@@ -82,3 +64,16 @@ def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
                 # A build server that polls one repository looks the same, so outward it stays medium.
                 is_grave = table[row, COUNT] >= SUSTAINED and to_home and not context.dst_is_busy[flow]
                 tell(table, row, hits, flow, now, 0, HIGH if is_grave else MEDIUM, table[row, _SIZE])
+
+
+class Guessing(LaterDetector):
+    kinds = (
+        Kind(
+            "password_guessing",
+            "credential access",
+            "T1110.001",
+            lambda src, dst, port, n, size: f"{src} made {n:,} login attempts on {dst} port {port}",
+        ),
+    )
+    shapes: ClassVar = {"guessing": (1 / 8, _SIZE + 1)}
+    kernel = staticmethod(_advance)

@@ -1,5 +1,7 @@
 """Slow floods: many connections to one service that are held open and never get an answer."""
 
+from typing import ClassVar
+
 from flowweir.arrays import Ints, kernel
 from flowweir.detection.behaviour.detector import (
     COUNT,
@@ -10,15 +12,14 @@ from flowweir.detection.behaviour.detector import (
     OWN,
     UNIT,
     Context,
-    Detector,
     Kind,
+    LaterDetector,
     begin_again,
     faded,
-    no_hits,
     tell,
 )
 from flowweir.detection.hosts import HOME
-from flowweir.detection.slots import Slots, claim
+from flowweir.detection.slots import claim
 from flowweir.detection.view import BARE_PACKET, View
 from flowweir.flows.protocols import TCP
 from flowweir.flows.table import SECOND
@@ -28,25 +29,6 @@ HELD = 8 * SECOND
 ERROR_PAGE = 600  # Bytes.
 
 _RECENT, _LAST = OWN, OWN + 1
-
-
-class Holding(Detector):
-    kinds = (
-        Kind(
-            "flood",
-            "impact",
-            "T1499.002",
-            lambda src, dst, port, n, _: f"{src} held {n:,} connections to {dst} port {port} open",
-        ),
-    )
-
-    def __init__(self, rows: int) -> None:
-        self.tables = {"holding": Slots(rows // 8, _LAST + 1)}
-
-    def advance(self, view: View, context: Context) -> Ints:
-        hits = no_hits(len(view.src))
-        _advance(self.tables["holding"].table, view, context, hits)
-        return hits
 
 
 @kernel
@@ -73,3 +55,16 @@ def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
         if table[row, _RECENT] >= CONNECTIONS * UNIT:
             is_grave = table[row, COUNT] >= SUSTAINED and view.dst_traits[flow] & HOME
             tell(table, row, hits, flow, now, 0, HIGH if is_grave else MEDIUM, 0)
+
+
+class Holding(LaterDetector):
+    kinds = (
+        Kind(
+            "flood",
+            "impact",
+            "T1499.002",
+            lambda src, dst, port, n, _: f"{src} held {n:,} connections to {dst} port {port} open",
+        ),
+    )
+    shapes: ClassVar = {"holding": (1 / 8, _LAST + 1)}
+    kernel = staticmethod(_advance)

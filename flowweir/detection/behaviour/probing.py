@@ -1,5 +1,7 @@
 """The Internet's background probing of an exposed host, told as one running finding."""
 
+from typing import ClassVar
+
 from flowweir.arrays import Ints, kernel
 from flowweir.detection.behaviour.detector import (
     COUNT,
@@ -7,36 +9,14 @@ from flowweir.detection.behaviour.detector import (
     LOW,
     OWN,
     Context,
-    Detector,
     Kind,
+    LaterDetector,
     begin_again,
-    no_hits,
     tell,
 )
 from flowweir.detection.hosts import HOME
-from flowweir.detection.slots import Slots, claim
+from flowweir.detection.slots import claim
 from flowweir.detection.view import FAILED, View
-
-
-class Probing(Detector):
-    kinds = (
-        Kind(
-            "probing",
-            "reconnaissance",
-            "T1595",
-            lambda _, dst, __, n, ___: f"The Internet probed {dst} {n:,} times",
-            has_port=False,
-            is_crowd=True,
-        ),
-    )
-
-    def __init__(self, rows: int) -> None:
-        self.tables = {"probing": Slots(rows // 8, OWN)}
-
-    def advance(self, view: View, context: Context) -> Ints:
-        hits = no_hits(len(view.src))
-        _advance(self.tables["probing"].table, view, context, hits)
-        return hits
 
 
 @kernel
@@ -51,3 +31,18 @@ def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
                 begin_again(table, row, view.start[flow])
             table[row, COUNT] += 1
             tell(table, row, hits, flow, view.clock[flow], 0, LOW, 0)
+
+
+class Probing(LaterDetector):
+    kinds = (
+        Kind(
+            "probing",
+            "reconnaissance",
+            "T1595",
+            lambda _, dst, __, n, ___: f"The Internet probed {dst} {n:,} times",
+            has_port=False,
+            is_crowd=True,
+        ),
+    )
+    shapes: ClassVar = {"probing": (1 / 8, OWN)}
+    kernel = staticmethod(_advance)

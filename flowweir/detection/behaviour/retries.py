@@ -1,5 +1,7 @@
 """Endless retries to one outside endpoint, as malware makes when its controller is gone or overloaded."""
 
+from typing import ClassVar
+
 from flowweir.arrays import Ints, kernel
 from flowweir.detection.behaviour.detector import (
     COUNT,
@@ -12,14 +14,13 @@ from flowweir.detection.behaviour.detector import (
     SINCE,
     UNIT,
     Context,
-    Detector,
     Kind,
+    LaterDetector,
     begin_again,
-    no_hits,
     tell,
 )
 from flowweir.detection.hosts import HOME
-from flowweir.detection.slots import SEEN, Slots, claim, find
+from flowweir.detection.slots import SEEN, claim, find
 from flowweir.detection.view import COMMON, FAILED, SERVICE, View
 from flowweir.flows.protocols import TCP
 
@@ -30,25 +31,6 @@ COMMON_FAILURES, COMMON_SPAN = 100, 10 * MINUTE
 FORGIVEN_EVERY = 20 * MINUTE
 
 _WALK, _STEPPED_AT = OWN, OWN + 1
-
-
-class Retries(Detector):
-    kinds = (
-        Kind(
-            "retries",
-            "command and control",
-            "T1571",
-            lambda src, dst, port, n, _: f"{src} kept trying {dst} port {port}, and failed {n:,} times",
-        ),
-    )
-
-    def __init__(self, rows: int) -> None:
-        self.tables = {"retries": Slots(rows // 4, _STEPPED_AT + 1)}
-
-    def advance(self, view: View, context: Context) -> Ints:
-        hits = no_hits(len(view.src))
-        _advance(self.tables["retries"].table, view, context, hits)
-        return hits
 
 
 @kernel
@@ -80,3 +62,16 @@ def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
             is_grave = walk >= GRAVE_FAILURES * UNIT and span >= GRAVE_SPAN and view.src_traits[flow] & HOME
             level = HIGH if is_grave else MEDIUM
         tell(table, row, hits, flow, now, 0, level, 0)
+
+
+class Retries(LaterDetector):
+    kinds = (
+        Kind(
+            "retries",
+            "command and control",
+            "T1571",
+            lambda src, dst, port, n, _: f"{src} kept trying {dst} port {port}, and failed {n:,} times",
+        ),
+    )
+    shapes: ClassVar = {"retries": (1 / 4, _STEPPED_AT + 1)}
+    kernel = staticmethod(_advance)

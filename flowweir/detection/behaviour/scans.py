@@ -4,6 +4,8 @@ After Jung and others' threshold random walk: a failed first contact steps up an
 The walk stops at zero, so that a history of benign traffic hides nothing, and it sinks by one an hour.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from flowweir.arrays import Flags, Ints, kernel
@@ -23,7 +25,7 @@ from flowweir.detection.behaviour.detector import (
     tell,
 )
 from flowweir.detection.hosts import HOME, mix
-from flowweir.detection.slots import Slots, claim, find
+from flowweir.detection.slots import claim, find
 from flowweir.detection.view import ANSWERED, COMMON, FAILED, SERVICE, UNCLEAR, View
 from flowweir.flows.protocols import ICMP, ICMPV6, TCP, UDP
 
@@ -62,13 +64,11 @@ class Scans(Detector):
             has_port=False,
         ),
     )
-
-    def __init__(self, rows: int) -> None:
-        self.tables = {
-            "contacts": Slots(rows * 2, 2),
-            "scans": Slots(rows // 2, _STEPPED_AT + 1),
-            "scanners": Slots(rows // 32, 2),
-        }
+    shapes: ClassVar = {
+        "contacts": (2, 2),
+        "scans": (1 / 2, _STEPPED_AT + 1),
+        "scanners": (1 / 32, 2),
+    }
 
     def advance(self, view: View, passed_over: Flags) -> tuple[Ints, Flags, Flags]:
         """Hits, the flows that are failed probes of a known scan, and those of a host that is scanning."""

@@ -1,5 +1,7 @@
 """Uploads that are unusual for the host: to a rare outside address, and far above its earlier ones."""
 
+from typing import ClassVar
+
 from flowweir.arrays import Ints, kernel
 from flowweir.detection.behaviour.detector import (
     COUNT,
@@ -10,15 +12,14 @@ from flowweir.detection.behaviour.detector import (
     OWN,
     TOLD_LEVEL,
     Context,
-    Detector,
     Kind,
+    LaterDetector,
     begin_again,
     faded,
-    no_hits,
     tell,
 )
 from flowweir.detection.hosts import HOME, mix
-from flowweir.detection.slots import Slots, claim
+from flowweir.detection.slots import claim
 from flowweir.detection.view import View
 
 SMALLEST = 20_000_000  # Bytes to one address, fading over an hour.
@@ -28,31 +29,6 @@ NEGLIGIBLE = 100_000  # Bytes in one flow.
 
 _SENT, _RECEIVED, _LAST, _USUAL = range(OWN, OWN + 4)
 _PEAK, _PEAK_AT = 2, 3
-
-
-class Uploads(Detector):
-    kinds = (
-        Kind(
-            "upload",
-            "exfiltration",
-            "T1048",
-            lambda src, dst, _, n, usual: (
-                f"{src} uploaded {n / 1e6:,.0f} MB to {dst}, against at most {usual / 1e6:,.1f} MB before"
-            ),
-            has_port=False,
-        ),
-    )
-
-    def __init__(self, rows: int) -> None:
-        self.tables = {
-            "uploads": Slots(rows // 8, _USUAL + 1),
-            "upload_hosts": Slots(rows // 4, _PEAK_AT + 1),
-        }
-
-    def advance(self, view: View, context: Context) -> Ints:
-        hits = no_hits(len(view.src))
-        _advance(self.tables["uploads"].table, self.tables["upload_hosts"].table, view, context, hits)
-        return hits
 
 
 @kernel
@@ -88,3 +64,22 @@ def _advance(table: Ints, hosts: Ints, view: View, context: Context, hits: Ints)
                 LOW if context.dst_is_busy[flow] else MEDIUM,
                 table[row, _USUAL],
             )
+
+
+class Uploads(LaterDetector):
+    kinds = (
+        Kind(
+            "upload",
+            "exfiltration",
+            "T1048",
+            lambda src, dst, _, n, usual: (
+                f"{src} uploaded {n / 1e6:,.0f} MB to {dst}, against at most {usual / 1e6:,.1f} MB before"
+            ),
+            has_port=False,
+        ),
+    )
+    shapes: ClassVar = {
+        "uploads": (1 / 8, _USUAL + 1),
+        "upload_hosts": (1 / 4, _PEAK_AT + 1),
+    }
+    kernel = staticmethod(_advance)
