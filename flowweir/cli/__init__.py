@@ -12,7 +12,7 @@ from flowweir.errors import FlowweirError, printable
 
 _EXTRAS = {
     **dict.fromkeys(("sklearn", "xgboost", "lightgbm", "catboost", "imblearn"), "train"),
-    **dict.fromkeys(("scipy", "pandas", "joblib", "matplotlib"), "train"),
+    **dict.fromkeys(("scipy", "pandas", "joblib", "matplotlib", "threadpoolctl"), "train"),
     "nfstream": "capture",
 }
 
