@@ -93,6 +93,7 @@ def main(address: str, topic: str, count: str, work: str, bundle_path: str, boos
             table = (with_pandas if work == "pandas" else with_polars)(values).rename(NAMES)
             state = pl.when("has_failed").then(pl.lit("refused")).otherwise(pl.lit("established"))
             table = table.with_columns(proto=pl.when("is_tcp").then(6).otherwise(17), state=state)
+            table = table.cast({"dst_port": pl.UInt16})
             matrix = feature_matrix(table, bundle.features)
             booster.inplace_predict(
                 (np.where(np.isnan(matrix), bundle.medians, matrix) - bundle.means) / bundle.scales

@@ -40,7 +40,7 @@ def kills(broker: MockKafka, site: Site, bundle: Path) -> None:
     clean = settled(site.start(*options, "--group", "clean", state="clean"), len(lines))
     draw, restarts, inside = random.Random(1), [], 0
     site.configure("snapshot_seconds = 1")
-    for _ in range(KILLS):
+    for point in sorted(draw.uniform(0, 0.8 * len(lines)) for _ in range(KILLS)):
         began = time.monotonic()
         daemon = site.launch(*options)
         if draw.random() < 0.2:  # During start-up and recovery.
@@ -49,11 +49,10 @@ def kills(broker: MockKafka, site: Site, bundle: Path) -> None:
             before = daemon.started().metrics()["flows_total"]
             daemon.wait_for_flows(min(len(lines), before + 1), pause=0.02)
             restarts.append(time.monotonic() - began)
-            inside += before < len(lines)
-            time.sleep(draw.uniform(0, 0.05))
+            inside += daemon.wait_for_flows(point, pause=0.02)["flows_total"] < len(lines)
         daemon.kill()
     daemon = site.start(*options)
-    before = daemon.wait_for_flows(1)["flows_total"]
+    before = daemon.wait_for_flows(0.8 * len(lines), pause=0.02)["flows_total"]
     broker.set_up(False)
     time.sleep(OUTAGE_SECONDS)
     broker.set_up(True)

@@ -101,8 +101,8 @@ class Follower:
 
     def drain(self):
         while (read := self.source.poll()).values or self.source.unread():
-            assert self.source.fetch(self.source.topic, read.ranges(), print).values == read.values
-            self.offsets |= {partition: after for partition, (_, after) in read.ranges().items()}
+            assert self.source.fetch(self.source.topic, read.ranges, print).values == read.values
+            self.offsets |= {partition: after for partition, (_, after) in read.ranges.items()}
             self.lines += read.values
 
     def restart(self):

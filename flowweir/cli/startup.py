@@ -16,8 +16,8 @@ def use_one_thread() -> None:
 
 
 def keep_memory_small() -> None:
-    """Allocators keep a pool for each thread and hold on to freed pages, which costs a daemon 60 MB."""
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:200,muzzy_decay_ms:0")  # Polars'
+    """Allocators keep a pool for each thread, which costs a daemon about 50 MB."""
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")  # Polars'
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if platform.libc_ver()[0] == "glibc":
         import ctypes

@@ -23,6 +23,7 @@ from flowweir.logs import log, warn_rarely
 MAX_MESSAGES = 10_000
 MAX_BYTES = 4 << 20
 POLL_SECONDS = 0.015
+_BACKLOG_POLL_SECONDS = 0.1
 _PROBE_SECONDS = 1
 _PROBE_TIMEOUT = 4
 _CLOSE_SECONDS = 5
@@ -102,7 +103,7 @@ class KafkaSource:
             self._reading.update(added)
         messages, ends = self._consume()
         read = Read.of(messages)
-        for partition, (first, after) in read.ranges().items():
+        for partition, (first, after) in read.ranges.items():
             self._check_continuity(partition, first)
             self._positions[partition] = after
         for partition, offset in ends.items():
@@ -112,7 +113,9 @@ class KafkaSource:
 
     def _consume(self) -> tuple[list[Message], dict[int, int]]:
         """Messages, and the offset of each partition whose last event was reaching its end."""
-        messages = self._consumer.consume(self._batch, POLL_SECONDS)
+        # In a backlog nobody waits for a quick answer, and full batches cost less.
+        seconds = _BACKLOG_POLL_SECONDS if self.lag > 2 * MAX_MESSAGES else POLL_SECONDS
+        messages = self._consumer.consume(self._batch, seconds)
         if messages:
             # A message can hold thousands of records, so size the next batch in bytes.
             sample = messages[:: len(messages) // 16 + 1]
@@ -203,7 +206,7 @@ class KafkaSource:
             messages, ends = self._consume()
             read = Read.of(messages)
             reads.append(read.within(ranges))
-            done = {p for p, (_, after) in read.ranges().items() if after >= ranges[p][1]} | set(ends)
+            done = {p for p, (_, after) in read.ranges.items() if after >= ranges[p][1]} | set(ends)
             if self.is_up and topic == self.topic:
                 done |= pending - self._partitions
             if done & pending:

@@ -129,7 +129,7 @@ class Daemon:
                 self._upkeep()
 
     def _step(self, read: Read, unread: set[int], idle: bool) -> None:
-        pipeline, ranges = self.status.pipeline, read.ranges()
+        pipeline, ranges = self.status.pipeline, read.ranges
         entry = journal_entry(ranges, unread, idle, len(read.values))
         with self._store.transaction() as database:
             if (silences := active_silences(database)) != pipeline.engine.silences.rules:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -47,9 +48,10 @@ class Read:
             return None
         return int(self.partitions[0]), int(self.offsets[0]), self.oldest_timestamp
 
+    @cached_property
     def ranges(self) -> Ranges:
         firsts = np.flatnonzero(np.diff(self.partitions, prepend=-1))
-        lasts = np.flatnonzero(np.diff(self.partitions, append=-1))
+        lasts = np.append(firsts[1:], len(self.partitions))[: len(firsts)] - 1
         ranges: Ranges = {}
         runs = self.partitions[firsts], self.offsets[firsts], self.offsets[lasts]
         for partition, first, last in zip(*(run.tolist() for run in runs), strict=True):

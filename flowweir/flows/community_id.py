@@ -1,66 +1,51 @@
 """Community ID, version 1 with seed 0: one name for a flow in every sensor's logs."""
 
 import socket
+from binascii import b2a_base64
+from functools import lru_cache
 from hashlib import sha1
+from struct import Struct
 
 import polars as pl
 
-from flowweir.flows.protocols import ICMP, ICMPV6, SCTP, TCP, UDP, icmp_counterpart, is_icmp
+from flowweir.flows.protocols import ICMP_EXCHANGES, SCTP, TCP, UDP
 
-_HEX_BYTES = pl.Series([f"{byte:02x}" for byte in range(256)])
-
-
-def _hex(byte: pl.Expr) -> pl.Expr:
-    return pl.lit(_HEX_BYTES).gather(byte)
-
-
-def _hex_port(port: pl.Expr) -> pl.Expr:
-    return _hex(port // 256) + _hex(port % 256)
-
-
-_proto, _src, _dst = pl.col("proto"), pl.col("src_ip"), pl.col("dst_ip")
-_counterpart = icmp_counterpart(_proto, pl.col("src_port"))
-_has_ports = _proto.is_in([ICMP, TCP, UDP, ICMPV6, SCTP])
-_PARTS = {
-    "src_port": pl.when(_has_ports).then(_hex_port(pl.col("src_port"))).otherwise(pl.lit("")),
-    "dst_port": pl.when(_has_ports)
-    .then(_hex_port(_counterpart.fill_null(pl.col("dst_port"))))
-    .otherwise(pl.lit("")),
-    "is_one_way": is_icmp(_proto) & _counterpart.is_null(),
+_COUNTERPARTS = {
+    proto: {**pairs, **{b: a for a, b in pairs.items()}} for proto, pairs in ICMP_EXCHANGES.items()
 }
-
-
-def _tuple(first: str, second: str) -> pl.Expr:
-    seed, padding = pl.lit("0000"), pl.lit("00")
-    return pl.concat_str(
-        seed, f"{first}_ip", f"{second}_ip", _hex(_proto), padding, f"{first}_port", f"{second}_port"
-    )
-
-
-_in_order = pl.col("is_one_way") | (_src + pl.col("src_port") <= _dst + pl.col("dst_port"))
-_HASHED = pl.when(_src.str.len_bytes() == _dst.str.len_bytes()).then(
-    pl.when(_in_order).then(_tuple("src", "dst")).otherwise(_tuple("dst", "src")).str.decode("hex")
-)
+_PORTS = Struct("!BxHH").pack
 
 
 def community_ids(table: pl.DataFrame) -> pl.Series:
     """The sensor's own value where it gave one. Null where an address, a port or the protocol is unknown."""
-    flows = table.select(
-        *(_packed(table.get_column(name).cast(pl.String)) for name in ("src_ip", "dst_ip")),
-        pl.col("src_port", "dst_port", "proto").cast(pl.Int64),
+    # Row by row: alerts come a few at a time, and each step in columns has a fixed cost.
+    columns = (
+        table.get_column(name).to_list() for name in ("src_ip", "dst_ip", "src_port", "dst_port", "proto")
     )
-    hashed = flows.lazy().with_columns(**_PARTS).select(_HASHED).collect(engine="in-memory").to_series()
-    digests = [key and sha1(key, usedforsecurity=False).digest() for key in hashed.to_list()]
-    ids = "1:" + pl.Series(digests, dtype=pl.Binary).bin.encode("base64")
-    if "community_id" in table.columns:
-        ids = table.get_column("community_id").cast(pl.String).fill_null(ids)
-    return ids.alias("community_id")
+    ids = pl.Series("community_id", list(map(_community_id, *columns)), pl.String)
+    return table.get_column("community_id").cast(pl.String).fill_null(ids) if "community_id" in table else ids
 
 
-def _packed(addresses: pl.Series) -> pl.Series:
-    distinct = addresses.drop_nulls().unique()
-    packed = [
-        socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address).hex()
-        for address in distinct.to_list()
-    ]
-    return addresses.replace(distinct, pl.Series(packed, dtype=pl.String))
+def _community_id(
+    src_ip: str | None, dst_ip: str | None, src_port: int | None, dst_port: int | None, proto: int | None
+) -> str | None:
+    if src_ip is None or dst_ip is None or proto is None:
+        return None
+    src, dst, is_one_way = _packed(src_ip), _packed(dst_ip), False
+    if has_ports := proto in _COUNTERPARTS:
+        counterpart = _COUNTERPARTS[proto].get(-1 if src_port is None else src_port)
+        dst_port, is_one_way = (dst_port, True) if counterpart is None else (counterpart, False)
+    elif not (has_ports := proto in (TCP, UDP, SCTP)):
+        src_port = dst_port = 0
+    if src_port is None or dst_port is None or len(src) != len(dst):
+        return None
+    if not is_one_way and (src, src_port) > (dst, dst_port):
+        src, dst, src_port, dst_port = dst, src, dst_port, src_port
+    rest = _PORTS(proto, src_port, dst_port)
+    digest = sha1(b"\0\0" + src + dst + (rest if has_ports else rest[:2]), usedforsecurity=False).digest()
+    return "1:" + b2a_base64(digest, newline=False).decode()
+
+
+@lru_cache(maxsize=16_384)
+def _packed(address: str) -> bytes:
+    return socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)

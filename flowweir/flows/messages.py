@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
+from operator import contains
 
 import numpy as np
 import numpy.typing as npt
@@ -26,7 +28,7 @@ def decode_messages(values: Sequence[bytes | None], options: ReadOptions) -> Dec
     lines: list[bytes] = values if all(values) else [value or b"" for value in values]  # type: ignore[assignment]
     message = np.arange(len(lines))
     line = np.zeros_like(message)
-    if b"\n" in b"".join(lines):
+    if any(map(contains, lines, repeat(ord("\n")))):
         split = [_records(value) for value in lines]
         counts = np.fromiter(map(len, split), np.int64, len(split))
         message = np.repeat(message, counts)

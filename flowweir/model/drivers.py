@@ -1,5 +1,7 @@
 """Which features drove a score."""
 
+from functools import lru_cache
+
 import numpy as np
 import polars as pl
 
@@ -13,10 +15,7 @@ def drivers(bundle: Bundle, flows: pl.DataFrame) -> list[dict[str, float]]:
     """For each flow, its values of the features whose benign median would lower its score most."""
     values = bundle.imputed(flows)
     rows, width = values.shape
-    benign = bundle.references["benign"]
-    typical = np.array(
-        [benign[name].points[np.searchsorted(benign[name].through, 0.5)] for name in bundle.features]
-    )
+    typical = _typical(bundle)
     # Each flow as it is, then with one feature at a time made typical.
     variants = np.where(np.eye(width + 1, width, -1, dtype=bool), typical, values[:, None, :]).reshape(
         -1, width
@@ -38,6 +37,12 @@ def drivers(bundle: Bundle, flows: pl.DataFrame) -> list[dict[str, float]]:
         }
         for flow in chosen
     ]
+
+
+@lru_cache(maxsize=2)
+def _typical(bundle: Bundle) -> Floats:
+    references = (bundle.references["benign"][name] for name in bundle.features)
+    return np.array([reference.points[np.searchsorted(reference.through, 0.5)] for reference in references])
 
 
 def _logit(scores: Floats) -> Floats:

@@ -69,17 +69,25 @@ def _walk(
     margin: Array,
 ) -> None:
     width, rows = columns.shape
-    block = np.zeros((width, _BLOCK), np.float32)
-    nodes = np.empty(_BLOCK, np.uint32)
+    # Whole blocks and unsigned indexes let the compiler use vector instructions.
+    size = np.uint32(_BLOCK)
+    block = np.zeros(width * _BLOCK, np.float32)
+    nodes, total = np.empty(_BLOCK, np.uint32), np.zeros(_BLOCK, np.float32)
     for first in range(0, rows, _BLOCK):
         count = min(_BLOCK, rows - first)
-        block[:, :count] = columns[:, first : first + count]
-        total = margin[first : first + count]
+        for row in range(count):
+            total[row] = margin[first + row]
+            for column in range(width):
+                block[column * _BLOCK + row] = columns[column, first + row]
         for tree in range(len(roots)):
-            nodes[:] = roots[tree]
-            for _ in range(depths[tree]):
-                for row in range(count):
-                    node = nodes[row]
-                    nodes[row] = left[node] + np.uint32(block[feature[node], row] >= split[node])
-            for row in range(count):
+            root = roots[tree]
+            for at in range(size):
+                nodes[at] = left[root] + np.uint32(block[feature[root] * size + at] >= split[root])
+            for _ in range(1, depths[tree]):
+                for at in range(size):
+                    node = nodes[at]
+                    nodes[at] = left[node] + np.uint32(block[feature[node] * size + at] >= split[node])
+            for row in range(_BLOCK):
                 total[row] += value[nodes[row]]
+        for row in range(count):
+            margin[first + row] = total[row]
