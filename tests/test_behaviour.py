@@ -162,6 +162,12 @@ def test_ordinary_rhythms_and_failures_raise_nothing(seed):
             for n, t in enumerate(times(draw, 60, 0.1))
         ),
         *(conn(t, f"10.0.1.{n}", "203.0.113.5", 443) for n in range(8) for t in times(draw, 60, 60, 0.05)),
+        *(
+            conn(t, "10.0.0.8", host, draw.randint(32768, 61000), **SILENT | answer, proto="udp")
+            for answer in ({"id.orig_p": 1900}, {"orig_ip_bytes": 420})
+            for t in times(draw, 100, 30)
+        ),
+        *(conn(t, "127.0.0.1", "127.0.0.1", 40_000 + n, **SILENT) for n, t in enumerate(times(draw, 99, 5))),
         conn(900, host, "203.0.113.6", 3478, orig_ip_bytes=4 * 10**8, resp_ip_bytes=6 * 10**8),
     ]
     now = 0
@@ -241,3 +247,18 @@ def test_batch_size_and_snapshots_change_no_verdict(seed):
     assert pieces.finish() == whole.finish()
     assert (pieces.alerts, pieces.events) == (whole.alerts, whole.events)
     assert len({alert["detector"] for alert in whole.alerts}) >= 8
+
+
+def test_a_day_of_flows_written_at_once_in_no_order_is_still_background():
+    draw, host = random.Random(1), "10.0.0.80"
+    held = {"orig_pkts": 9, "orig_ip_bytes": 900, "resp_pkts": 8, "resp_ip_bytes": 440, "duration": 20}
+    probes = [
+        conn(t, f"100.64.{n // 250}.{n % 250}", host, 23, **SILENT)
+        for n, t in enumerate(times(draw, 1500, 50))
+    ]
+    checks = [conn(600 * n, "10.0.0.7", "10.0.0.8", port, **held) for n in range(130) for port in (21, 80)]
+    early, late = probes[::3], [*probes[1::3], *probes[2::3], *checks]
+    draw.shuffle(late)
+    incidents = Run(replace(size_bundle(), threshold=0.0)).feed(early + late).finish()
+    assert {incident["severity"] for incident in incidents if incident["kinds"] != ["model"]} == {"low"}
+    assert sum(host in incident["targets"] for incident in incidents) == 1

@@ -41,6 +41,9 @@ class Pairing:
         author = f"{source}>{target}" if known & SOURCE_IS_MANY else source
         own = sources.near(author, time)
         hit = targets.near(target, time) if target else None
+        if target and known & TARGET_IS_EXPOSED:
+            # Background noise is one incident, even from a sensor that writes its flows hours late.
+            hit = targets.with_crowd(target, time) or hit
         victim = targets.near(source, time) if source in targets.latest else None
         relay = sources.near(target, time) if target in sources.latest else None
         if is_new_target := bool(target and not hit):

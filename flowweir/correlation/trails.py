@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from flowweir.correlation.incident import Incident
+from flowweir.timeline.clock import DISTANT
 
 MAX_ADDRESSES = 100_000
 CROWD = 3
@@ -45,6 +46,15 @@ class Trails:
                     trail.incident = trail.incident.survivor()
                 if trail.incident.status == "open":
                     return trail
+            trail = trail.other
+        return None
+
+    def with_crowd(self, address: str, time: int) -> Trail | None:
+        """The address's trail that has an open crowd, unless this time belongs to another epoch."""
+        trail = self.latest.get(address)
+        while trail is not None:
+            if trail.crowd and trail.crowd.status == "open" and abs(time - trail.last) <= DISTANT:
+                return trail
             trail = trail.other
         return None
 

@@ -81,6 +81,7 @@ def view_of(flows: pl.DataFrame, site: Site) -> View:
     src, dst = (site.hosts(flows.get_column(name)) for name in ("src_ip", "dst_ip"))
     service = mix_all(dst.key, port << 8 | proto)
     is_unicast = (src.key != 0) & (dst.key != 0) & ((src.traits | dst.traits) & GROUP == 0)
+    is_unicast &= src.key != dst.key  # Loopback traffic, whose direction sensors often get wrong.
     conversation = mix_all(src.key, service) * (is_unicast & (is_usable > 0))
     return View._make(
         [*columns, src.key, dst.key, src.traits, dst.traits, PORT_TRAITS[port], service, conversation]

@@ -13,6 +13,8 @@ from flowweir.flows.table import SECOND
 
 MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86400 * SECOND
 LOW, MEDIUM, HIGH = 0, 1, 2
+# Flows written later than this, as when a sensor empties its table, say nothing about a rate now.
+STALE = 15 * MINUTE
 UNIT = 1000  # Counts that fade are held in thousandths.
 
 # Columns that follow the key and the time last seen in a detector's table.

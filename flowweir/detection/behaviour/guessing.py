@@ -10,6 +10,7 @@ from flowweir.detection.behaviour.detector import (
     MEDIUM,
     MINUTE,
     OWN,
+    STALE,
     UNIT,
     Context,
     Kind,
@@ -48,6 +49,8 @@ def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
         ):
             continue
         now, size = view.clock[flow], view.bytes_fwd[flow] + view.bytes_bwd[flow]
+        if now - view.end[flow] > STALE:
+            continue
         row, _ = claim(table, view.conversation[flow], now, HOUR)
         walk = max(0, table[row, _WALK] - (now - table[row, _STEPPED_AT]) // (FORGIVEN_EVERY // UNIT))
         if walk == 0:

@@ -10,6 +10,7 @@ from flowweir.detection.behaviour.detector import (
     MEDIUM,
     MINUTE,
     OWN,
+    STALE,
     UNIT,
     Context,
     Kind,
@@ -46,6 +47,8 @@ def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
         ):
             continue
         now = view.clock[flow]
+        if now - view.end[flow] > STALE:
+            continue
         row, _ = claim(table, view.conversation[flow], now, HOUR)
         recent = faded(table[row, _RECENT], now - table[row, _LAST], MINUTE)
         if recent < UNIT // 2:

@@ -33,6 +33,8 @@ STEPS = 15
 # Outward, dead peers are ordinary, and an outage fails every contact with the web or with UDP peers.
 OUTWARD_STEPS, OUTWARD_ORDINARY_STEPS = 50, 200
 EXTENSIVE = 200
+LARGEST_UDP_PROBE = 300
+DISCOVERY_PORTS = (1900, 3702, 5353, 5355)  # SSDP, WS-Discovery, mDNS and LLMNR.
 TRACEROUTE_PORTS = (33434, 33600)
 
 _WALK, _STEPPED_AT = OWN, OWN + 1
@@ -124,6 +126,10 @@ def _advance(
         if not view.conversation[flow] or passed_over[flow] or outcome == UNCLEAR:
             continue
         if not _is_probe(proto, view.src_port[flow], view.port[flow], view.is_fragment[flow]):
+            continue
+        # Answers to a multicast search come alone, to a new port each time, and carry more than a probe does.
+        is_large = view.bytes_fwd[flow] > LARGEST_UDP_PROBE * min(view.packets_fwd[flow], 1 << 40)
+        if proto == UDP and (is_large or view.src_port[flow] in DISCOVERY_PORTS):
             continue
         if not claim(contacts, view.conversation[flow], now, HOUR)[1]:
             continue
