@@ -77,7 +77,14 @@ class Engine:
                 yield Findings(self.advance(self.score(flows)), self.correlator.incidents.drain())
 
     def score(self, flows: pl.DataFrame) -> pl.DataFrame:
-        return flows.hstack([pl.Series("score", self.bundle.score(flows))])
+        """Rows that come with a score keep it."""
+        if "score" not in flows:
+            return flows.hstack([pl.Series("score", self.bundle.score(flows))])
+        scores = flows.get_column("score")
+        if scores.has_nulls():
+            rows = scores.is_null().arg_true()
+            return flows.with_columns(scores.scatter(rows, self.bundle.score(flows[rows])))
+        return flows
 
     def advance(self, scored: pl.DataFrame) -> pl.DataFrame | None:
         """Take scored rows of one epoch, in the timeline's order. Returns their alerts, if any."""
