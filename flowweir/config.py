@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 NEEDS_RESTART = (
     *("kafka", "topic", "follow", "group", "state", "listen", "console_token"),
-    *("librdkafka", "librdkafka_consumer"),
+    *("role", "scored_topic", "librdkafka", "librdkafka_consumer"),
 )
 _OTHER_SOURCE = {"topic": "follow", "follow": "topic"}
 
@@ -62,6 +62,8 @@ class Config(EngineSettings):
     topic: Topic | None = None
     follow: tuple[Path, ...] = ()
     group: str = Field("flowweir", min_length=1)
+    role: Literal["both", "score", "correlate"] = "both"
+    scored_topic: Topic = "flowweir.scored"
     format: str | None = None
     formats: dict[str, Mapping] = Field(default_factory=dict, max_length=100)
     model: Path | None = None
@@ -86,6 +88,20 @@ class Config(EngineSettings):
         if len(set(names)) < len(names):
             raise ValueError("each receiver needs a name of its own")
         return receivers
+
+    def check_for_run(self) -> None:
+        """What only `run` asks of a config."""
+        if not self.follow and not self.topic:
+            raise FlowweirError("give --kafka HOST:PORT and --topic NAME, or --follow PATH")
+        if self.follow and self.role != "both":
+            raise FlowweirError(f"--role {self.role} needs a Kafka topic; followed logs cannot be shared out")
+        if self.topic == self.scored_topic:
+            raise FlowweirError(
+                f"{self.topic} is the scored topic; give --topic the topic of flow records, in every role"
+            )
+        outputs = self.outputs.alerts_topic, self.outputs.incidents_topic, self.outputs.rejected_topic
+        if self.scored_topic in outputs:
+            raise FlowweirError(f"{self.scored_topic} is both the scored topic and an output")
 
     def reading(self, own: tuple[str, ...] | Literal["all"] = ()) -> "ReadOptions":
         from flowweir.flows.layout import ReadOptions

@@ -63,16 +63,15 @@ def _client(
         raise FlowweirError(f"bad librdkafka setting: {error}") from None
 
 
-def consumer(config: Config, on_commit: Callable[..., None]) -> Consumer:
+def consumer(config: Config, on_commit: Callable[..., None], **defaults: Any) -> Consumer:
     fixed = {
         "on_commit": on_commit,
         "enable.auto.commit": False,
         "enable.auto.offset.store": False,
         "enable.partition.eof": True,
     }
-    return _client(
-        Consumer, config, {**_CONSUMER, "group.id": config.group}, config.librdkafka_consumer, fixed
-    )
+    defaults = {**_CONSUMER, "group.id": config.group, **defaults}
+    return _client(Consumer, config, defaults, config.librdkafka_consumer, fixed)
 
 
 def admin(config: Config) -> AdminClient:
@@ -153,8 +152,11 @@ class Publisher:
     def flush(self) -> None:
         """Return once the broker has acknowledged everything sent."""
         began = time.monotonic()
-        while self._producer.flush(0.5):
-            self._keep_waiting(time.monotonic() - began)
+        try:
+            while self._producer.flush(0.5):
+                self._keep_waiting(time.monotonic() - began)
+        except KafkaException as error:
+            raise FlowweirError(self._failure or f"cannot write to Kafka: {error.args[0].str()}") from None
         if self._failure:
             raise FlowweirError(self._failure)
 

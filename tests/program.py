@@ -87,6 +87,10 @@ class Daemon:
     def wait_for_flows(self, count, seconds=60, pause=0.1):
         return eventually(lambda: (m := self.metrics())["flows_total"] >= count and m, seconds, pause)
 
+    def wait_for_partitions(self):
+        """A scorer's."""
+        return eventually(lambda: self.metrics()["scorer_partitions"])
+
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
         assert self.process.wait(60) == 0, self.log
@@ -101,3 +105,10 @@ class Daemon:
 
     def incidents(self):
         return json_lines(flowweir("incidents", "--state", self.state, "--json").stdout)
+
+    def settled_incidents(self):
+        """Without what depends on when the daemon was idle."""
+        return [
+            {name: value for name, value in incident.items() if name not in ("revision", "quiet")}
+            for incident in self.incidents()
+        ]

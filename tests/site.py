@@ -22,6 +22,7 @@ class Site:
             f'{name}_topic = "{self.topic}.{name}"\n' for name in ("alerts", "incidents", "rejected")
         )
         source = f'kafka = "{self.broker}"\ntopic = "{self.topic}"\ngroup = "{self.topic}"'
+        source += f'\nscored_topic = "{self.topic}.scored"'
         self.config.write_text(f"{source}\n{top}\n[outputs]\n{topics}{tables}")
 
     def launch(self, *arguments, state="state"):
@@ -30,6 +31,10 @@ class Site:
 
     def start(self, *arguments, state="state"):
         return self.launch(*arguments, state=state).started()
+
+    def scorer(self, *arguments):
+        """Launched, and not waited for."""
+        return self.launch("--role", "score", *arguments, state=f"scorer{len(self._daemons)}")
 
     def replay(self, *arguments):
         return flowweir("replay", "--config", self.config, *arguments)
@@ -48,11 +53,11 @@ class Site:
     def partitions(self):
         return sorted(self._producer.partitions_for(self.topic))
 
-    def send(self, records, partition=0):
+    def send(self, records, partition=0, topic=None):
         """`partition` may be a function of a record's place."""
         sent = [
             self._producer.send(
-                self.topic,
+                topic or self.topic,
                 json.dumps(record).encode() if isinstance(record, dict) else record,
                 key=b"" if record is None else None,
                 partition=self.partitions[

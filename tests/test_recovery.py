@@ -4,8 +4,6 @@ from tests.mock_kafka import OFFSET_COMMIT
 from tests.program import eventually
 from tests.records import conn
 
-CHANGES_WITH_IDLE = ("revision", "quiet")
-
 
 def settled(daemon, flows):
     """What a daemon has found, once it has scored everything and gone idle."""
@@ -14,10 +12,7 @@ def settled(daemon, flows):
     alerts = sum(count for name, count in metrics.items() if name.startswith("alerts_total"))
     eventually(lambda: sum(incident["alerts"] for incident in daemon.incidents()) == alerts)
     daemon.stop()
-    incidents = [
-        {name: value for name, value in i.items() if name not in CHANGES_WITH_IDLE}
-        for i in daemon.incidents()
-    ]
+    incidents = daemon.settled_incidents()
     return metrics["flows_total"], {alert["id"]: alert for alert in daemon.output("alerts")}, incidents
 
 

@@ -5,7 +5,6 @@ from typing import Annotated
 from typer import Option
 
 from flowweir.cli import options, startup
-from flowweir.errors import FlowweirError
 
 
 def run(
@@ -26,6 +25,13 @@ def run(
     group: Annotated[
         str | None, Option(metavar="NAME", help="The consumer group. [default: flowweir]")
     ] = None,
+    role: Annotated[
+        str | None,
+        Option(
+            metavar="both|score|correlate",
+            help="Any number of scorers share the topic and feed one correlator. [default: both]",
+        ),
+    ] = None,
     threshold: options.Threshold = None,
     home_net: options.HomeNet = None,
     shared_net: options.SharedNet = None,
@@ -41,18 +47,18 @@ def run(
     startup.hide_scipy()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A reload during start-up has nothing to do.
     from flowweir.config import load_config
+    from flowweir.daemon.scaling.scorer import Scorer
     from flowweir.daemon.service import Daemon
-    from flowweir.engine import warm_up
     from flowweir.logs import start_logging
     from flowweir.model.bundle import Bundle
 
     start_logging()
     config = load_config(config_file, **given)
-    if not config.follow and not config.topic:
-        raise FlowweirError("give --kafka HOST:PORT and --topic NAME, or --follow PATH")
+    config.check_for_run()
     bundle = Bundle.load(config.model)
-    daemon = Daemon(config, bundle, lambda: load_config(config_file, **given))
-    warm_up(bundle)
+    kind = Scorer if config.role == "score" else Daemon
+    daemon = kind(config, bundle, lambda: load_config(config_file, **given))
+    daemon.warm_up(bundle)
     startup.shed_compiler()
     signal.signal(signal.SIGHUP, lambda *_: daemon.reloading.set())
     for stop in (signal.SIGTERM, signal.SIGINT):

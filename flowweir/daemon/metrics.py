@@ -8,10 +8,13 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from flowweir import __version__
+from flowweir.daemon.process import Vitals
+from flowweir.daemon.scaling.scorer_status import ScorerStatus
 from flowweir.daemon.status import Status
 from flowweir.detection.baseline import Shift
 from flowweir.detection.drift import DriftReport, report_drift
 from flowweir.flows.table import REJECTION_REASONS, SECOND
+from flowweir.model.bundle import Bundle
 from flowweir.model.confusion import Confusion
 from flowweir.timeline.clock import NO_TIME
 
@@ -42,6 +45,39 @@ def gauge(name: str, help: str, values: float | Mapping[str, float] | None, labe
     return _family(GaugeMetricFamily, name, help, values, label)
 
 
+def _info(name: str, help: str, /, **labels: str) -> Metric:
+    info = GaugeMetricFamily(f"flowweir_{name}_info", help, labels=list(labels))
+    info.add_metric(list(labels.values()), 1)
+    return info
+
+
+def _identity(bundle: Bundle) -> dict[str, str]:
+    return {"id": bundle.id, "learner": bundle.learner, "version": __version__, "name": bundle.name}
+
+
+def _reloads(status: Vitals) -> Iterator[Metric]:
+    yield counter("reloads", "Reloads of the config and model.", status.reloads, "result")
+    yield gauge("last_reload_successful", "0 if the latest reload was refused.", status.last_reload_succeeded)
+
+
+class ScorerCollector(Collector):
+    """Its figures have names of their own, so that a sum over the daemon's counts nothing twice."""
+
+    def __init__(self, status: ScorerStatus) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        status, source = self._status, self._status.source
+        labels = _identity(status.bundle) | {"scored_topic": status.scored_topic}
+        yield _info("scorer", "The scorer's model and program, and where it sends its batches.", **labels)
+        yield counter("scorer_flows", "Flows that this scorer sent on, repeats included.", status.flows)
+        yield gauge("scorer_partitions", "Input partitions that this scorer holds.", len(source.owned))
+        yield gauge("scorer_lag_messages", "Messages in those that are not scored yet.", source.lag)
+        yield gauge("scorer_source_up", "1 while the broker answers.", source.is_up)
+        yield counter("scorer_commit_failures", "Offset commits that Kafka refused.", source.failed_commits)
+        yield from _reloads(status)
+
+
 class DaemonCollector(Collector):
     def __init__(self, status: Status) -> None:
         self._status = status
@@ -54,6 +90,7 @@ class DaemonCollector(Collector):
             with status.lock:
                 engine = status.pipeline.engine
                 families += [*self._flows(), *self._findings(), *self._model(), *self._operation()]
+                families += self._scorers()
                 window, blocks = engine.drift.flows(), engine.drift.baseline.blocks
             report = report_drift(window, blocks, engine.bundle, engine.settings.drift_min_flows)
             families += [
@@ -103,6 +140,15 @@ class DaemonCollector(Collector):
         yield gauge("state_entries", "Entries in each table of state.", sizes, "table")
         yield counter("evictions", "Live entries dropped from a full table.", evictions, "table")
 
+    def _scorers(self) -> Iterator[Metric]:
+        source, scored = self._status.source, self._status.pipeline.scored
+        if not scored:
+            return
+        yield _info("correlator", "Where the correlator reads its batches.", scored_topic=source.topic)
+        yield counter("repeated_flows", "Flows that came again, and were dropped.", scored.repeated)
+        yield counter("refused_flows", "Flows from scorers with another model.", scored.refused)
+        yield counter("gap_messages", "Input messages that never came from a scorer.", scored.missed)
+
     def _findings(self) -> Iterator[Metric]:
         engine = self._status.pipeline.engine
         correlator = engine.correlator
@@ -128,10 +174,7 @@ class DaemonCollector(Collector):
 
     def _operation(self) -> Iterator[Metric]:
         status, upkeep = self._status, self._status.upkeep
-        yield counter("reloads", "Reloads of the config and model.", status.reloads, "result")
-        yield gauge(
-            "last_reload_successful", "0 if the latest reload was refused.", status.last_reload_succeeded
-        )
+        yield from _reloads(status)
         yield counter(
             "checkpoint_cpu_seconds", "CPU time spent on the store.", status.checkpoint_seconds, "part"
         )
@@ -190,12 +233,7 @@ class DaemonCollector(Collector):
             "1 while over a quarter of them pass the frozen threshold.",
             engine.budget.is_misfit,
         )
-        identity = {"name": bundle.name, "id": bundle.id, "learner": bundle.learner, "version": __version__}
-        info = GaugeMetricFamily(
-            "flowweir_model_info", "The running model and program.", labels=list(identity)
-        )
-        info.add_metric(list(identity.values()), 1)
-        yield info
+        yield _info("model", "The running model and program.", **_identity(bundle))
 
 
 def _drift(report: DriftReport) -> Iterator[Metric]:
@@ -217,10 +255,13 @@ def _drift(report: DriftReport) -> Iterator[Metric]:
     yield gauge("drift_site_limit", "The largest KS statistic that is usual on this site.", limits, "feature")
 
 
-def registry_for(status: Status) -> CollectorRegistry:
+def registry_for(status: Status | ScorerStatus) -> CollectorRegistry:
     disable_created_metrics()
     registry = CollectorRegistry()
-    registry.register(DaemonCollector(status))
-    registry.register(status.latency)
+    if isinstance(status, ScorerStatus):
+        registry.register(ScorerCollector(status))
+    else:
+        registry.register(DaemonCollector(status))
+        registry.register(status.latency)
     ProcessCollector(registry=registry)
     return registry

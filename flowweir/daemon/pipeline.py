@@ -1,22 +1,23 @@
 """From messages to findings. Live steps and a restart's replay of the journal both come through here."""
 
+import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from flowweir import archive
+from flowweir.daemon.intake import Intake
+from flowweir.daemon.scaling.batches import Feed
+from flowweir.daemon.scaling.scored_intake import ScoredIntake, without_scores
 from flowweir.daemon.source import Read
 from flowweir.daemon.stitching import StitchingTimeline
 from flowweir.engine import Engine, Findings
 from flowweir.errors import FlowweirError
 from flowweir.flows import mapping
 from flowweir.flows.layout import ReadOptions
-from flowweir.flows.tally import SAMPLING_WARNING
-from flowweir.logs import log
 from flowweir.model.bundle import Bundle
 from flowweir.settings import EngineSettings
 
@@ -36,16 +37,20 @@ class Pipeline:
         topic: str,
         format: str | None,
         mappings: Mapping[str, mapping.Mapping] | None = None,
+        feed: Feed | None = None,
     ) -> None:
+        """With a `feed`, `topic` holds what that feed's scorers have made of it."""
         self.engine = Engine(bundle, settings)
         self.engine.timeline = self.timeline = StitchingTimeline()
         self.topic = topic
+        self.saved_at = time.time()  # When the snapshot that it was loaded from was taken.
         self.rejected: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
         self._options = ReadOptions(
             format, bundle.own_columns, settings.timezone, tuple((mappings or {}).items())
         )
-        self._has_seen_sampling = False
+        self._intake = Intake(topic, self._options)
+        self.scored = feed and ScoredIntake(topic, feed, bundle)
 
     def step(
         self, read: Read, unread: Collection[int], idle: bool, silences: list[list[Any]] | None = None
@@ -62,41 +67,22 @@ class Pipeline:
             yield Outcome(incidents=self.engine.idle().incidents)
 
     def _take_in(self, read: Read) -> list[dict[str, Any]]:
-        decoded = read.decode(self._options)
-        batch = decoded.batch
-        rows = batch.flows.get_column("row").to_numpy()
-        partitions, offsets = read.partitions[decoded.message], read.offsets[decoded.message]
-        lanes = partitions[rows]
-        flows = batch.flows.drop("row").hstack([pl.Series("offset", offsets[rows])])
-        if flows.get_column("flow_id").has_nulls():
-            position = pl.format(
-                "{}:{}:{}:{}", pl.lit(self.topic), pl.Series(lanes), "offset", pl.Series(decoded.line[rows])
-            )
-            flows = flows.with_columns(pl.col("flow_id").fill_null(position))
-        if "one_way" in flows:
-            flows = flows.hstack([pl.Series("partition", lanes)])
-        if not self._has_seen_sampling and flows.get_column("sampled").any():
-            self._has_seen_sampling = True
-            log.warning("some flows come from sampled packets; %s", SAMPLING_WARNING)
-        firsts = np.flatnonzero(np.diff(lanes, prepend=-1))
-        if len(firsts) > 2 * len(set(lanes[firsts].tolist())):
-            order = np.argsort(lanes, kind="stable")
-            flows, lanes = flows[order], lanes[order]
-            firsts = np.flatnonzero(np.diff(lanes, prepend=-1))
-        for first, count in zip(firsts.tolist(), np.diff(firsts, append=len(lanes)).tolist(), strict=True):
-            self.engine.timeline.add(int(lanes[first]), flows.slice(first, count))
-        self.skipped += batch.skipped
-        self.rejected.update(rejection.reason for rejection in batch.rejected)
-        return [
-            read.place(self.topic, int(decoded.message[r.row]), int(decoded.line[r.row])) | r.described()
-            for r in batch.rejected
-        ]
+        taken = (self.scored or self._intake).take(read)
+        for lane, flows in taken.lanes:
+            self.engine.timeline.add(lane, flows)
+        self.skipped += taken.skipped
+        self.rejected.update(letter["reason"] for letter in taken.dead_letters)
+        return taken.dead_letters
 
-    def first_unscored(self) -> dict[int, int]:
-        """The offset of the first row that still waits, for each partition that has one."""
-        firsts = {
+    def first_held(self) -> dict[int, int]:
+        """The offset of the first row that waits for the merge, for each partition that has one."""
+        return {
             number: self.timeline.lanes[number].pieces[0].item(0, "offset") for number in self.timeline.held()
         }
+
+    def first_unscored(self) -> dict[int, int]:
+        """The same, with the rows that wait for their other direction."""
+        firsts = self.first_held()
         if (halves := self.timeline.stitcher.waiting).height:
             firsts.update(halves.group_by("partition").agg(pl.col("offset").min()).iter_rows())
         return firsts
@@ -111,12 +97,18 @@ class Pipeline:
             "rejected": dict(self.rejected),
             "skipped": dict(self.skipped),
             "engine": self.engine.snapshot(),
+            "scored": self.scored and self.scored.snapshot(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take over another pipeline's state, whatever its bundle and settings were."""
         self.rejected, self.skipped = Counter(state["rejected"]), Counter(state["skipped"])
-        self.engine.restore(state["engine"])
+        engine = state["engine"]
+        if state.get("scored") and engine["model"] != self.engine.bundle.id:
+            engine = engine | {"timeline": without_scores(engine["timeline"])}
+        self.engine.restore(engine)
+        if self.scored and state.get("scored"):
+            self.scored.restore(state["scored"])
 
     @staticmethod
     def as_saved(parts: dict[str, bytes]) -> "Pipeline":
@@ -129,8 +121,10 @@ class Pipeline:
             raise FlowweirError(f"the snapshot is in format {state['version']}; upgrade flowweir to open it")
         bundle = Bundle.unpack(parts["bundle"], "the model in the store")
         mappings = {name: mapping.Mapping(**mapped) for name, mapped in state.get("mappings", {}).items()}
+        feed = Feed(*state["scored"]["feed"]) if state.get("scored") else None
         pipeline = Pipeline(
-            bundle, EngineSettings(**state["settings"]), state["topic"], state["format"], mappings
+            bundle, EngineSettings(**state["settings"]), state["topic"], state["format"], mappings, feed
         )
         pipeline.restore(state)
+        pipeline.saved_at = state.get("saved_at", pipeline.saved_at)
         return pipeline

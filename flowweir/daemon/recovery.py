@@ -9,16 +9,18 @@ from flowweir.logs import log
 from flowweir.store.checkpoint import Store
 
 _FETCH_MESSAGES = 100_000
+_FETCH_BYTES = 32 << 20  # One message can hold thousands of flows.
 
 Entry = dict[str, Any]
 
 
-def journal_entry(ranges: Ranges, unread: set[int], idle: bool, count: int = 0) -> Entry:
+def journal_entry(ranges: Ranges, unread: set[int], idle: bool, count: int = 0, size: int = 0) -> Entry:
     return {
         "read": [[partition, *bounds] for partition, bounds in ranges.items()],
         "unread": sorted(unread),
         "idle": idle,
         "count": count,
+        "bytes": size,
     }
 
 
@@ -57,12 +59,15 @@ def _spans(journal: list[Entry]) -> Iterator[tuple[list[Entry], Ranges]]:
     """Runs of steps whose messages are fetched together."""
     entries: list[Entry] = []
     span: Ranges = {}
+    size = 0
     for entry in journal:
         ranges = _ranges(entry)
         went_back = any(first < span.get(p, (0, 0))[1] for p, (first, _) in ranges.items())
-        if went_back or sum(after - first for first, after in span.values()) > _FETCH_MESSAGES:
+        count = sum(after - first for first, after in span.values())
+        if went_back or count > _FETCH_MESSAGES or size > _FETCH_BYTES:
             yield entries, span
-            entries, span = [], {}
+            entries, span, size = [], {}, 0
         entries.append(entry)
+        size += entry.get("bytes", 0)
         span |= {p: (span.get(p, (first,))[0], after) for p, (first, after) in ranges.items()}
     yield entries, span

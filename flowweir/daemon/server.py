@@ -16,6 +16,7 @@ from pydantic import SecretStr
 from flowweir.daemon.access import Access
 from flowweir.daemon.console import Console
 from flowweir.daemon.metrics import registry_for
+from flowweir.daemon.scaling.scorer_status import ScorerStatus
 from flowweir.daemon.status import Status
 from flowweir.errors import FlowweirError
 
@@ -24,7 +25,11 @@ MAX_CONNECTIONS = 64
 
 class Server(ThreadingHTTPServer):
     def __init__(
-        self, listen: str, status: Status, state: Path | None = None, token: SecretStr | None = None
+        self,
+        listen: str,
+        status: Status | ScorerStatus,
+        state: Path | None = None,
+        token: SecretStr | None = None,
     ) -> None:
         """With a state folder it serves the console too."""
         host, _, port = listen.rpartition(":")
@@ -39,7 +44,9 @@ class Server(ThreadingHTTPServer):
                 f"cannot listen on {listen}: {error.strerror}; choose another with --listen"
             ) from error
         self.url = f"http://{host}:{self.server_address[1]}"
-        self.console = state and Console(status, state, Access(str(self.server_address[0]), token))
+        self.console = None
+        if state and isinstance(status, Status):
+            self.console = Console(status, state, Access(str(self.server_address[0]), token))
 
     def server_bind(self) -> None:
         TCPServer.server_bind(self)  # HTTPServer's own would look the address up in DNS.

@@ -43,6 +43,21 @@ class Read:
         )
 
     @property
+    def size(self) -> int:
+        """About how many bytes the messages have."""
+        sample = self.values[:: len(self.values) // 16 + 1]
+        return sum(len(value or b"") for value in sample) * len(self.values) // max(1, len(sample))
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self.values)
+
+    @property
+    def waiting_since(self) -> float | None:
+        """When the sensor's side sent the first record."""
+        return self.oldest_timestamp
+
+    @property
     def witness(self) -> Witness | None:
         if self.oldest_timestamp is None:
             return None
@@ -65,6 +80,9 @@ class Read:
         rows = np.flatnonzero(
             (self.offsets >= first[self.partitions]) & (self.offsets < after[self.partitions])
         )
+        return self.only(rows)
+
+    def only(self, rows: Ints) -> "Read":
         values = [self.values[row] for row in rows.tolist()]
         return replace(self, values=values, partitions=self.partitions[rows], offsets=self.offsets[rows])
 

@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from prometheus_client import Histogram
 
 from flowweir.daemon.pipeline import Pipeline
+from flowweir.daemon.process import Vitals
 from flowweir.daemon.source import Source
 from flowweir.daemon.upkeep import Upkeep
 from flowweir.outputs.courier import Courier
-
-_STUCK_SECONDS = 120
 
 
 def _latency_histogram() -> Histogram:
@@ -26,7 +25,7 @@ def _latency_histogram() -> Histogram:
 
 
 @dataclass
-class Status:
+class Status(Vitals):
     source: Source
     pipeline: Pipeline
     # Held while the pipeline changes.
@@ -34,24 +33,12 @@ class Status:
     latency: Histogram = field(default_factory=_latency_histogram)
     upkeep: Upkeep = field(default_factory=Upkeep)
     couriers: dict[str, Courier] = field(default_factory=dict)
-    reloads: dict[str, int] = field(default_factory=lambda: {"applied": 0, "refused": 0})
     checkpoint_seconds: dict[str, float] = field(default_factory=lambda: {"commit": 0, "snapshot": 0})
-    last_reload_succeeded: bool = True
-    recovered: bool = False
     is_idle: bool = False
     last_record: float | None = None
-    heartbeat: float = field(default_factory=time.monotonic)
 
     @contextmanager
     def timing(self, part: str) -> Iterator[None]:
         began = time.thread_time()
         yield
         self.checkpoint_seconds[part] += time.thread_time() - began
-
-    @property
-    def is_alive(self) -> bool:
-        return time.monotonic() - self.heartbeat < _STUCK_SECONDS
-
-    @property
-    def is_ready(self) -> bool:
-        return self.recovered and self.source.is_up
