@@ -137,7 +137,7 @@ def main() -> None:
         counts = [result.flows for result in runs]
         print(
             f"| {name} | {max(0, flows - min(counts)):,} | {max(0, max(counts) - flows):,} "
-            f"| {max(result.repeats for result in runs):,} | {all(r.alerts == alone[0].alerts for r in runs)} "
+            f"| {max(r.repeats for r in runs):,} | {all(r.alerts == alone[0].alerts for r in runs)} "
             f"| {all(result.incidents == alone[0].incidents for result in runs)} |"
         )
     median = statistics.median

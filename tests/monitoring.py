@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.conftest import program
 from tests.program import eventually, http_get
@@ -17,6 +18,8 @@ ROOT = Path(__file__).parents[1]
 DEPLOY = ROOT / "deploy"
 SCRAPE = "250ms"
 HOLD = "1s"
+SCALED_ONLY = {"flowweir_correlator_info", "flowweir_refused_flows_total", "flowweir_gap_messages_total"}
+SCORERS_SECTION = "Do the scorers keep up?"
 
 
 def load(name):
@@ -32,9 +35,26 @@ def limit_of(alert):
     return float(re.search(r"> ([\d.]+)", rule["expr"])[1])
 
 
-def panels():
-    board = json.loads((DEPLOY / "grafana/dashboards/flowweir.json").read_text())
-    return [panel for panel in board["panels"] if panel["type"] != "row"]
+def panels(section=None):
+    """All of them, or those under one heading."""
+    found, heading = [], None
+    for panel in json.loads((DEPLOY / "grafana/dashboards/flowweir.json").read_text())["panels"]:
+        if panel["type"] == "row":
+            heading = panel["title"]
+        elif section in (None, heading):
+            found.append(panel)
+    assert found, section
+    return found
+
+
+def served_names(daemon):
+    """Its metrics, which must follow Prometheus's conventions and be in the docs."""
+    text = daemon.get("/metrics")[1]
+    tool("promtool", "check", "metrics", input=text)
+    documented = re.findall(r"`(flowweir_\w+)", (ROOT / "docs/metrics.md").read_text())
+    missing = sorted(set(re.findall(r"# TYPE (flowweir_\w+)", text)) - set(documented))
+    assert not missing, f"docs/metrics.md lacks {', '.join(missing)}"
+    return {sample.name for family in text_string_to_metric_families(text) for sample in family.samples}
 
 
 def tool(name, *arguments, **options):
@@ -73,7 +93,8 @@ def _serving(folder, name, *arguments):
 class Monitor:
     """The shipped configs and rule expressions, with local addresses and shorter waits."""
 
-    def __init__(self, folder, daemon):
+    def __init__(self, folder, daemon, scorers=()):
+        self._scorers = [scorer.url.removeprefix("http://") for scorer in scorers]
         self._instance = daemon.url.removeprefix("http://")
         with ExitStack() as stack:
             self._alertmanager = stack.enter_context(
@@ -95,8 +116,10 @@ class Monitor:
     def _configure(self, folder):
         config, groups = load("prometheus/prometheus.yml"), load("prometheus/rules.yml")
         config["global"] |= {"scrape_interval": SCRAPE, "evaluation_interval": SCRAPE}
-        (job,), (alerting,) = config["scrape_configs"], config["alerting"]["alertmanagers"]
+        (job, scorers), (alerting,) = config["scrape_configs"], config["alerting"]["alertmanagers"]
         job["static_configs"] = [{"targets": [self._instance]}]
+        del scorers["dns_sd_configs"]
+        scorers["static_configs"] = [{"targets": self._scorers}]
         alerting["static_configs"] = [{"targets": [self._alertmanager]}]
         for rule in rules(groups):
             rule["for"] = HOLD

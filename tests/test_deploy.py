@@ -10,10 +10,27 @@ from flowweir.config import load_config
 from tests.monitoring import DEPLOY, load, tool
 
 
-@pytest.fixture(scope="module")
-def services():
-    result = tool("docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format", "json")
-    return json.loads(result.stdout)["services"]
+def composed(*files):
+    options = [f"--file={DEPLOY / name}" for name in ("compose.yaml", *files)]
+    return json.loads(tool("docker-compose", *options, "config", "--format", "json").stdout)["services"]
+
+
+@pytest.fixture(scope="module", params=[(), ("compose.scale.yaml",)], ids=["single", "scaled"])
+def services(request):
+    return composed(*request.param)
+
+
+def test_the_scaled_stack_has_scorers_that_prometheus_finds_and_one_correlator():
+    single, scaled = composed(), composed("compose.scale.yaml")
+    scorer, command = scaled["scorer"], single["flowweir"]["command"]
+    assert scaled["flowweir"]["command"] == [*command, "--role", "correlate"]
+    assert scorer["command"] == [*command, "--role", "score"]
+    assert scorer["volumes"] == scaled["flowweir"]["volumes"]  # The same config and model.
+    assert "ports" not in scorer  # Only one could have the host's.
+    assert 1 < scorer["scale"] <= int(scaled["kafka"]["environment"]["KAFKA_NUM_PARTITIONS"])
+    (found,) = load("prometheus/prometheus.yml")["scrape_configs"][1]["dns_sd_configs"]
+    assert found["names"] == ["scorer"]
+    assert load_config(DEPLOY / "flowweir.toml").listen == f"0.0.0.0:{found['port']}"
 
 
 def test_ports_bind_to_loopback(services):

@@ -8,12 +8,22 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from flowweir.demo.story import acts, bundle_for
 from flowweir.flows.table import json_lines
 from flowweir.model.bundle import Bundle
-from tests.monitoring import DEPLOY, ROOT, Monitor, limit_of, load, panels, rules, running, tool
+from tests.monitoring import (
+    DEPLOY,
+    SCALED_ONLY,
+    SCORERS_SECTION,
+    Monitor,
+    limit_of,
+    load,
+    panels,
+    rules,
+    running,
+    served_names,
+)
 from tests.monitoring_networks import benign_halves
 from tests.program import COMMAND, Daemon, eventually
 from tests.records import T, conn, write_json
@@ -36,7 +46,8 @@ def test_the_compose_stack_s_own_commands_fill_every_panel(own_broker, tmp_path)
             closing(Monitor(tmp_path, daemon.started())) as monitor,
             running(tmp_path / "replay.log", *replay, cwd=tmp_path) as replaying,
         ):
-            empty = {(panel["title"], target["expr"]) for panel in panels() for target in panel["targets"]}
+            shown = [panel for panel in panels() if panel not in panels(SCORERS_SECTION)]
+            empty = {(panel["title"], target["expr"]) for panel in shown for target in panel["targets"]}
 
             def all_have_had_data():
                 assert replaying.poll() is None, (tmp_path / "replay.log").read_text()
@@ -49,20 +60,11 @@ def test_the_compose_stack_s_own_commands_fill_every_panel(own_broker, tmp_path)
                 assert not empty
             eventually(lambda: monitor.query("sum(flowweir_incidents_total) > 0"))
             assert monitor.rule_errors() == []
-            check_the_metrics(daemon.get("/metrics")[1])
+            # The stack has no receiver, and no scorer unless it is scaled out.
+            named = {name for rule in rules() for name in re.findall(r"flowweir_\w+", rule["expr"])}
+            assert named - served_names(daemon) == {"flowweir_notifications_queued", *SCALED_ONLY}
     finally:
         daemon.kill()
-
-
-def check_the_metrics(text):
-    """They follow Prometheus's conventions, the rules name no others, and the docs name them all."""
-    tool("promtool", "check", "metrics", input=text)
-    served = {sample.name for family in text_string_to_metric_families(text) for sample in family.samples}
-    named = {name for rule in rules() for name in re.findall(r"flowweir_\w+", rule["expr"])}
-    assert named - served == {"flowweir_notifications_queued"}  # The stack has no receiver.
-    documented = re.findall(r"`(flowweir_\w+)", (ROOT / "docs/metrics.md").read_text())
-    missing = sorted(set(re.findall(r"# TYPE (flowweir_\w+)", text)) - set(documented))
-    assert not missing, f"docs/metrics.md lacks {', '.join(missing)}"
 
 
 def synthetic_networks(request):

@@ -1,7 +1,7 @@
 """What the dashboard shows. After a change, run `python -m deploy.grafana.dashboard` in the checkout's root.
 
 A panel is a title, a Grafana unit, a sentence of help and its queries. Every metric is narrowed to the chosen
-daemon.
+daemon, but for the scorers' own.
 """
 
 from pathlib import Path
@@ -11,6 +11,7 @@ from deploy.grafana.panels import graph, number, render
 JSON = Path(__file__).parent / "dashboards" / "flowweir.json"
 FAR_BUDGET, MEAN_KS_LIMIT = 0.01, 0.25  # As in the rules.
 NO_LABELS, NO_ATTACKS, TOO_FEW = "no labels", "no labelled attacks", "too few flows"
+NO_SCORERS = "not scaled out"
 
 
 def rate(counter: str) -> str:
@@ -19,6 +20,12 @@ def rate(counter: str) -> str:
 
 def latency(quantile: float) -> str:
     return f"histogram_quantile({quantile}, {rate('flowweir_latency_seconds_bucket')})"
+
+
+def by_scorer(query: str) -> dict[str, str]:
+    """Only the scorers that feed the chosen daemon."""
+    own = "flowweir_scorer_info and on (scored_topic) flowweir_correlator_info"
+    return {"{{instance}}": f"{query} and on (instance) ({own})"}
 
 
 # fmt: off
@@ -120,6 +127,20 @@ ROOM = [
               {"{{table}}": rate("flowweir_evictions_total")}),
     ],
 ]
+
+SCORERS = [
+    [
+        graph("Throughput by scorer", "suffix: flows/s", "Flows that each hands over, repeats included.",
+              by_scorer(rate("flowweir_scorer_flows_total")), NO_SCORERS),
+        graph("Lag by scorer", "short", "Messages in each scorer's partitions that it has not scored yet.",
+              by_scorer("flowweir_scorer_lag_messages"), NO_SCORERS),
+        graph("Partitions by scorer", "short", "Each scorer's share of the input; one with none is a spare.",
+              by_scorer("flowweir_scorer_partitions"), NO_SCORERS),
+        graph("Work done twice", "suffix: flows/s", "Repeats follow a rebalance; refusals, another model.",
+              {"repeated": rate("flowweir_repeated_flows_total"),
+               "refused": rate("flowweir_refused_flows_total")}, NO_SCORERS),
+    ],
+]
 # fmt: on
 
 SECTIONS = {
@@ -128,6 +149,7 @@ SECTIONS = {
     "Can the model be trusted?": TRUST,
     "Does it reach people?": PEOPLE,
     "Does it have room?": ROOM,
+    "Do the scorers keep up?": SCORERS,
 }
 
 if __name__ == "__main__":

@@ -118,6 +118,8 @@ def _targets(queries: Queries) -> list[prometheus.Dataquery]:
 
 def _of_one_daemon(selector: re.Match[str]) -> str:
     name, labels = selector.groups()
+    if name.startswith("flowweir_scorer_"):
+        return selector[0]  # Scorers are other instances.
     return name + '{instance="$instance"' + (f", {labels}}}" if labels else "}")
 
 

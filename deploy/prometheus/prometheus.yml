@@ -10,6 +10,11 @@ scrape_configs:
     static_configs:
       - targets: ["flowweir:9471"]
 
+  # With compose.scale.yaml, this name has an address for each scorer. Without it the job has no target.
+  - job_name: flowweir-scorer
+    dns_sd_configs:
+      - { names: [scorer], type: A, port: 9471, refresh_interval: 15s }
+
 alerting:
   alertmanagers:
     - static_configs:

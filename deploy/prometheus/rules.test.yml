@@ -48,6 +48,39 @@ tests:
           - { labels: '{alertname="FlowweirSensorSilent", instance="never"}', value: 1 }
           - { labels: '{alertname="FlowweirSensorSilent", instance="stops"}', value: 1 }
 
+  - name: FlowweirScorersStalled needs waiting input, and the sensor is not blamed
+    interval: 1m
+    input_series:
+      - *up
+      - { series: 'flowweir_correlator_info{scored_topic="s"}', values: 1x40 }
+      - { series: flowweir_source_up, values: 1x40 }
+      - { series: flowweir_source_lag_messages, values: 50x5 0x5 60+60x30 }
+      - { series: flowweir_flows_total, values: 0+60x5 300x35 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 5m }
+      - { expr: *firing, eval_time: 11m }
+      - { expr: *firing, eval_time: 35m, exp_samples: [{ labels: '{alertname="FlowweirScorersStalled"}', value: 1 }] }
+
+  - name: FlowweirScorerRefused waits out a change of model
+    interval: 1m
+    input_series:
+      - *up
+      - { series: flowweir_refused_flows_total, values: 0+60x2 120x17 180+60x20 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 12m }
+      - { expr: *firing, eval_time: 35m, exp_samples: [{ labels: '{alertname="FlowweirScorerRefused"}', value: 1 }] }
+
+  - name: FlowweirRecordsLost fires once for a correlator, whichever topic lost them
+    interval: 1m
+    input_series:
+      - *up
+      - { series: flowweir_gap_messages_total, values: 0x5 900x24 1800x10 }
+      - { series: flowweir_source_deleted_total, values: 0x30 2x10 }
+    promql_expr_test:
+      - { expr: *firing, eval_time: 4m }
+      - { expr: *firing, eval_time: 8m, exp_samples: &lost [{ labels: '{alertname="FlowweirRecordsLost"}', value: 1 }] }
+      - { expr: *firing, eval_time: 35m, exp_samples: *lost }
+
   - name: FlowweirLagGrowing ignores a small lag and a backlog that shrinks
     interval: 1m
     input_series:

@@ -20,12 +20,33 @@ groups:
 
       # Counts flows, not the last record's age: that is absent if the sensor has never sent one.
       - alert: FlowweirSensorSilent
-        expr: rate(flowweir_flows_total[5m]) == 0 and flowweir_source_up == 1
+        expr: |
+          rate(flowweir_flows_total[5m]) == 0 and flowweir_source_up == 1
+          unless (flowweir_source_lag_messages > 0 and ignoring (scored_topic) flowweir_correlator_info)
         for: 10m
         labels: { severity: critical }
         annotations:
           summary: Kafka answers, but flowweir has scored no flow for over 10 minutes.
           action: Check that the sensor runs and writes to the daemon's topic. If it does, look at rejections and /healthz.
+
+      # One partition without a scorer holds up the merge of all.
+      - alert: FlowweirScorersStalled
+        expr: |
+          flowweir_source_lag_messages > 0 and rate(flowweir_flows_total[2m]) == 0 and flowweir_source_up == 1
+          and ignoring (scored_topic) flowweir_correlator_info
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The correlator waits for {{ $value | humanize }} messages that no scorer hands over.
+          action: Start a scorer, or read the scorers' logs. They need the correlator's topic, group and scored_topic.
+
+      - alert: FlowweirScorerRefused
+        expr: rate(flowweir_refused_flows_total[5m]) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A scorer has another model, so the correlator scores its flows again.
+          action: The correlator's log names both models. Give every process the same bundle, and send each SIGHUP.
 
       - alert: FlowweirLagGrowing
         expr: flowweir_source_lag_messages > 10000 and deriv(flowweir_source_lag_messages[5m]) > 0
@@ -33,10 +54,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: flowweir is {{ $value | humanize }} messages behind, and losing ground.
-          action: If its CPU is near one core, split the sensors between daemons. If not, check its disk and outputs.
+          action: If its CPU or a scorer's is near one core, add scorers or split the site. If not, check its disk and outputs.
 
       - alert: FlowweirRecordsLost
-        expr: increase(flowweir_source_deleted_total[15m]) > 0
+        expr: increase(flowweir_gap_messages_total[15m]) > 0 or increase(flowweir_source_deleted_total[15m]) > 0
         labels: { severity: warning }
         annotations:
           summary: Kafka deleted about {{ $value | humanize }} messages before flowweir read them.

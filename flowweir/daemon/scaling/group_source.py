@@ -45,6 +45,8 @@ class GroupSource(KafkaReader):
 
     def open(self) -> None:
         self._prober.start()
+
+    def join(self) -> None:
         self._consumer.subscribe(
             [self.topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
         )

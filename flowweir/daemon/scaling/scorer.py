@@ -52,13 +52,23 @@ class Scorer(Process):
             while not self.stopping.is_set():
                 if self.reloading.is_set():
                     self._reload()
-                read, stretches = source.poll()
                 status.heartbeat = time.monotonic()
-                self._provide_topic()
-                if stretches:
-                    self._send(read, stretches)
-                source.sent(stretches)
+                self._step()
         log.info("stopped after %s flows", f"{status.flows:,}")
+
+    def _step(self) -> None:
+        if not self._provided:
+            # Joining moves other scorers' partitions, so it waits until this one can work.
+            self._provide_topic()
+            if self._provided:
+                self._source.join()
+            time.sleep(self._source.poll_seconds)
+            return
+        read, stretches = self._source.poll()
+        self._provide_topic()
+        if stretches:
+            self._send(read, stretches)
+        self._source.sent(stretches)
 
     def _provide_topic(self) -> None:
         if (wanted := self._source.partition_count) > self._provided:
