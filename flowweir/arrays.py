@@ -7,7 +7,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import numpy.typing as npt
-from numba.core import event
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba.core import cgutils, event
+from numba.extending import intrinsic
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 Floats = npt.NDArray[np.float64]
 Ints = npt.NDArray[np.int64]
@@ -38,3 +41,25 @@ event.register("numba:compile", compiling)
 def kernel(function: _Function) -> _Function:
     """Compile on first use and keep the result on disk. Kernels do not check bounds."""
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """For a part of a kernel's inner loop, which a call would keep from using vector instructions."""
+    return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def _prefetch(_: Any, table: Any, place: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(table)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, *map(cgutils.int32_t, (1, 3, 1))])  # To write, keep, as data.
+
+    return numba.void(table, numba.intp), generate
+
+
+# In a kernel: start to load the element at this place of the flattened array. Any place is safe.
+prefetch = cast(Callable[[Array, int], None], intrinsic(_prefetch))
+# In a kernel: the first items of an array as a tuple, which can stay in registers.
+as_tuple = cast(Callable[[Array, int], tuple[Any, ...]], to_fixed_tuple)

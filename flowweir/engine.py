@@ -35,7 +35,7 @@ from flowweir.timeline.merge import Timeline
 DETECTORS = (MODEL, *watch.DETECTORS, *SENSORS)
 # A budget alerts on 1% of conversations by design, so it takes more of its alerts to mean something.
 _PERSISTENT_ALERTS = {False: 25, True: 250}
-_MAX_BATCH = 10_000
+_MAX_BATCH = 50_000
 
 
 class Stateful(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 from flowweir.arrays import Flags, Floats, Ints, kernel
 from flowweir.detection.behaviour.detector import DAY, HOUR
 from flowweir.detection.hosts import HOME
-from flowweir.detection.slots import Slots, claim
+from flowweir.detection.slots import Slots, claim, expect
 from flowweir.detection.view import View
 from flowweir.flows.table import SECOND
 
@@ -136,6 +136,8 @@ def _advance(
 ) -> None:
     threshold, frozen_bin = _threshold(state[_FLOOR], frozen), _bin(frozen)
     for flow in range(len(scores)):
+        expect(conversations, view.conversation, flow)
+        expect(hosts, view.src, flow)
         if view.conversation[flow] and view.src_traits[flow] & HOME and not passed_over[flow]:
             now = view.clock[flow]
             hour = now // HOUR + _HOURS  # Offset, so that the 0 of a fresh row is long ago even in 1970.

@@ -32,7 +32,8 @@ class Site:
 
     def hosts(self, addresses: pl.Series) -> Hosts:
         """`addresses` are in the flow table's canonical spelling."""
-        text = addresses.fill_null("").str.join(" ").cast(pl.Binary).item() + b" "
+        written = addresses.fill_null("") if addresses.has_nulls() else addresses
+        text = written.str.join(" ").cast(pl.Binary).item()
         hosts = Hosts(np.zeros(len(addresses), np.int64), np.zeros(len(addresses), np.int64))
         _parse(np.frombuffer(text, np.uint8), self._ranges, hosts.key, hosts.traits)
         return hosts

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from flowweir.arrays import Ints, kernel
+from flowweir.arrays import Ints, kernel, prefetch
 
 # The first two columns of every table. A kernel may push SEEN ahead to keep a row that has proved its worth.
 KEY, SEEN = 0, 1
 _WAYS = 4
+_LOOK_AHEAD = 12
+_WORDS_A_LINE = 8
 
 
 class Slots:
@@ -40,6 +42,16 @@ class Slots:
         self.clear()
         self.table[-1, 1] = state["evictions"]
         _refill(self.table, np.array(state["rows"]))
+
+
+@kernel
+def expect(table: Ints, keys: Ints, flow: int) -> None:
+    """Fetch the rows of a flow that comes soon. Waiting for memory is most of what a large table costs."""
+    key = keys[min(flow + _LOOK_AHEAD, len(keys) - 1)]
+    first = ((key >> 32) & (len(table) - 1 - _WAYS)) * table.shape[1]
+    for place in range(first, first + _WAYS * table.shape[1], _WORDS_A_LINE):
+        prefetch(table, place)
+    prefetch(table, first + _WAYS * table.shape[1] - 1)
 
 
 @kernel

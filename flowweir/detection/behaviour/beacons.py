@@ -63,7 +63,7 @@ def _is_near(value: int, typical: int, factor: float) -> bool:
 
 @kernel
 def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
-    for flow in range(len(hits)):
+    for flow in range(len(view.src)):
         if not context.is_watched[flow] or view.dst_traits[flow] & HOME or context.dst_is_busy[flow]:
             continue
         proto = view.proto[flow]

@@ -19,7 +19,7 @@ UNIT = 1000  # Counts that fade are held in thousandths.
 
 # Columns that follow the key and the time last seen in a detector's table.
 TOLD_LEVEL, TOLD_COUNT, TOLD_AT, NOTED_COUNT, COUNT, SINCE, OWN = range(2, 9)
-# Columns of `hits`, which has a row for each flow. A hit that is not loud only updates an incident's figures.
+# Rows of `hits`, which has a column for each flow. A hit that is not loud only updates an incident's figures.
 KIND, LEVEL, IS_LOUD, AMOUNT, MEASURE, BEGAN = range(6)
 
 _REMIND_EVERY = 10 * MINUTE
@@ -82,7 +82,9 @@ class LaterDetector(Detector):
 
 
 def no_hits(flows: int) -> Ints:
-    return np.zeros((flows, 6), np.int64)
+    hits = np.empty((BEGAN + 1, flows), np.int64)
+    hits[KIND] = 0
+    return hits
 
 
 def counted(amount: int, noun: str) -> str:
@@ -114,8 +116,8 @@ def tell(
     elif 2000 * (count - table[row, NOTED_COUNT]) < count * (1 if count < 4000 else 20):
         return
     table[row, NOTED_COUNT] = count
-    hits[flow, KIND], hits[flow, LEVEL], hits[flow, IS_LOUD] = kind + 1, level, is_loud
-    hits[flow, AMOUNT], hits[flow, MEASURE], hits[flow, BEGAN] = count, measure, table[row, SINCE]
+    hits[KIND, flow], hits[LEVEL, flow], hits[IS_LOUD, flow] = kind + 1, level, is_loud
+    hits[AMOUNT, flow], hits[MEASURE, flow], hits[BEGAN, flow] = count, measure, table[row, SINCE]
 
 
 @kernel

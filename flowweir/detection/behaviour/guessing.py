@@ -34,7 +34,7 @@ _WALK, _STEPPED_AT, _SIZE = range(OWN, OWN + 3)
 
 @kernel
 def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
-    for flow in range(len(hits)):
+    for flow in range(len(view.src)):
         from_home, to_home = view.src_traits[flow] & HOME > 0, view.dst_traits[flow] & HOME > 0
         takes_logins = view.port_traits[flow] & (REMOTE_LOGIN if from_home else REMOTE_LOGIN | OTHER_LOGIN)
         if (

@@ -34,7 +34,7 @@ _RECENT, _LAST = OWN, OWN + 1
 
 @kernel
 def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
-    for flow in range(len(hits)):
+    for flow in range(len(view.src)):
         if not context.is_watched[flow] or view.proto[flow] != TCP or not view.packets_bwd[flow]:
             continue
         is_starved = view.bytes_bwd[flow] <= BARE_PACKET * min(view.packets_bwd[flow], 1 << 40) + ERROR_PAGE

@@ -21,7 +21,7 @@ from flowweir.detection.view import FAILED, View
 
 @kernel
 def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
-    for flow in range(len(hits)):
+    for flow in range(len(view.src)):
         is_probe = (
             view.conversation[flow] and view.outcome[flow] == FAILED and not view.src_traits[flow] & HOME
         )

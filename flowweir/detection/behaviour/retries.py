@@ -35,7 +35,7 @@ _WALK, _STEPPED_AT = OWN, OWN + 1
 
 @kernel
 def _advance(table: Ints, view: View, context: Context, hits: Ints) -> None:
-    for flow in range(len(hits)):
+    for flow in range(len(view.src)):
         if not context.is_watched[flow] or view.dst_traits[flow] & HOME or view.port_traits[flow] & SERVICE:
             continue
         if view.proto[flow] != TCP or view.is_fragment[flow]:

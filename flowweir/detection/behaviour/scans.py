@@ -24,9 +24,9 @@ from flowweir.detection.behaviour.detector import (
     no_hits,
     tell,
 )
-from flowweir.detection.hosts import HOME, mix
-from flowweir.detection.slots import claim, find
-from flowweir.detection.view import ANSWERED, COMMON, FAILED, SERVICE, UNCLEAR, View
+from flowweir.detection.hosts import HOME
+from flowweir.detection.slots import claim, expect, find
+from flowweir.detection.view import ANSWERED, COMMON, FAILED, SERVICE, UNCLEAR, View, mix_all
 from flowweir.flows.protocols import ICMP, ICMPV6, TCP, UDP
 
 STEPS = 15
@@ -120,7 +120,11 @@ def _advance(
     in_scan: Flags,
     by_scanner: Flags,
 ) -> None:
+    services, pairs = mix_all(view.src, view.port << 8 | view.proto), mix_all(view.src, view.dst)
     for flow in range(len(in_scan)):
+        expect(contacts, view.conversation, flow)
+        expect(table, services, flow)
+        expect(table, pairs, flow)
         src, proto, outcome, now = view.src[flow], view.proto[flow], view.outcome[flow], view.clock[flow]
         by_scanner[flow] = src != 0 and find(scanners, src, now - HOUR // 6) >= 0
         if not view.conversation[flow] or passed_over[flow] or outcome == UNCLEAR:
@@ -138,10 +142,8 @@ def _advance(
         if from_home and not view.dst_traits[flow] & HOME:
             is_ordinary = proto == UDP or view.port_traits[flow] & (SERVICE | COMMON)
             steps = OUTWARD_ORDINARY_STEPS if is_ordinary else OUTWARD_STEPS
-        across = _step(table, mix(src, view.port[flow] << 8 | proto), now, view.start[flow], outcome, steps)
-        down = (
-            -1 if is_ping else _step(table, mix(src, view.dst[flow]), now, view.start[flow], outcome, STEPS)
-        )
+        across = _step(table, services[flow], now, view.start[flow], outcome, steps)
+        down = -1 if is_ping else _step(table, pairs[flow], now, view.start[flow], outcome, STEPS)
         # The second step may have taken the first one's row.
         row = down if down >= 0 else across if across >= 0 and table[across, COUNT] >= steps else -1
         if row >= 0:

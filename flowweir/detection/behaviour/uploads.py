@@ -33,7 +33,7 @@ _PEAK, _PEAK_AT = 2, 3
 
 @kernel
 def _advance(table: Ints, hosts: Ints, view: View, context: Context, hits: Ints) -> None:
-    for flow in range(len(hits)):
+    for flow in range(len(view.src)):
         sent, received = min(view.bytes_fwd[flow], 1 << 48), min(view.bytes_bwd[flow], 1 << 48)
         if sent + received < NEGLIGIBLE or not context.is_watched[flow] or view.packets_bwd[flow] == 0:
             continue

@@ -62,7 +62,7 @@ def findings(
 ) -> Iterator[tuple[int, Finding]]:
     """Each hit with its row. `agreed` marks flows on which a model that fits this network alerted too."""
     for detector, table in hits:
-        if not len(rows := np.flatnonzero(table[:, KIND])):
+        if not len(rows := np.flatnonzero(table[KIND] != 0)):
             continue
         from_home = view.src_traits[rows] & HOME > 0
         columns = (
@@ -73,7 +73,7 @@ def findings(
             ),
         )
         for row, hit, source, target, port, end, is_home, is_exposed, is_agreed in zip(
-            rows.tolist(), table[rows].tolist(), *columns, strict=True
+            rows.tolist(), table[:, rows].T.tolist(), *columns, strict=True
         ):
             number, level, is_loud, amount, measure, began = hit
             kind = detector.kinds[number - 1]
