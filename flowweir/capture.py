@@ -1,4 +1,4 @@
-"""An interface's flows, as native JSON, to Kafka or standard output."""
+"""An interface's flows, to Kafka or standard output."""
 
 import secrets
 import socket
@@ -11,6 +11,7 @@ import polars as pl
 
 from flowweir.config import Config
 from flowweir.errors import FlowweirError
+from flowweir.flows.messages import Encoding, encode_messages
 from flowweir.flows.packets import PacketSource
 from flowweir.flows.table import json_lines
 from flowweir.kafka import Publisher
@@ -24,7 +25,12 @@ _LOSSES = {
 
 
 class Capture:
-    def __init__(self, interface: str, packet_filter: str, config: Config) -> None:
+    def __init__(
+        self, interface: str, packet_filter: str, config: Config, encoding: Encoding = "json"
+    ) -> None:
+        if encoding != "json" and not (config.kafka or config.topic):
+            raise FlowweirError("--encoding arrow is for Kafka; give --kafka HOST:PORT and --topic NAME")
+        self._encoding = encoding
         self._interface, self._filter, self._topic = interface, packet_filter, config.topic or ""
         self._publisher = Publisher(config, self._keep_waiting) if config.kafka or config.topic else None
         self._run_id = secrets.token_hex(6)  # Keeps ids apart across restarts and sensors.
@@ -62,14 +68,14 @@ class Capture:
 
     def _write(self, flows: pl.DataFrame) -> None:
         numbers = pl.int_range(self._flows, self._flows + flows.height).cast(pl.String)
-        lines = json_lines(flows.with_columns(flow_id=f"{self._run_id}-" + numbers)).encode()
+        flows = flows.with_columns(flow_id=f"{self._run_id}-" + numbers)
         self._flows += flows.height
         if self._publisher:
             # One key, and so one partition: a sensor's flows stay in their order.
-            self._publisher.send(self._topic, lines.splitlines(), self._run_id)
+            self._publisher.send(self._topic, encode_messages(flows, self._encoding), self._run_id)
             self._publisher.flush()
         else:
-            sys.stdout.buffer.write(lines)
+            sys.stdout.buffer.write(json_lines(flows).encode())
             sys.stdout.buffer.flush()
 
     def _keep_waiting(self, waited: float) -> None:

@@ -35,7 +35,7 @@ from flowweir.timeline.merge import Timeline
 DETECTORS = (MODEL, *watch.DETECTORS, *SENSORS)
 # A budget alerts on 1% of conversations by design, so it takes more of its alerts to mean something.
 _PERSISTENT_ALERTS = {False: 25, True: 250}
-_MAX_BATCH = 50_000
+_MAX_BATCH = 65_000
 
 
 class Stateful(Protocol):
@@ -73,7 +73,8 @@ class Engine:
     def step(self, unread: Collection[int] = ()) -> Iterator[Findings]:
         """Work through the rows added to `timeline` whose turn has come, a bounded piece at a time."""
         for released in self.timeline.release(unread):
-            for flows in released.iter_slices(_MAX_BATCH):
+            pieces = -(-released.height // _MAX_BATCH)
+            for flows in released.iter_slices(-(-released.height // pieces)):
                 yield Findings(self.advance(self.score(flows)), self.correlator.incidents.drain())
 
     def score(self, flows: pl.DataFrame) -> pl.DataFrame:

@@ -15,6 +15,7 @@ def capture(
         str, Option("--filter", metavar="BPF", help="Read only these packets, in tcpdump's syntax.")
     ] = "",
     seconds: Annotated[float | None, Option(min=0.1, help="Stop after this long. [default: never]")] = None,
+    encoding: options.Encoding = "json",
     config_file: options.ConfigFile = None,
 ) -> None:
     """Turn an interface's packets into flows, for Kafka or standard output."""
@@ -24,7 +25,7 @@ def capture(
     from flowweir.logs import start_logging
 
     start_logging()
-    sensor = Capture(interface, packet_filter, load_config(config_file, kafka=kafka, topic=topic))
+    sensor = Capture(interface, packet_filter, load_config(config_file, kafka=kafka, topic=topic), encoding)
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, lambda *_: sensor.stop())
     sensor.run(seconds)

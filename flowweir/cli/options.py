@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -22,6 +22,10 @@ ConfigFile = Annotated[
 ]
 Kafka = Annotated[str | None, Option(metavar="HOST:PORT", help="Bootstrap servers, separated by commas.")]
 Topic = Annotated[str | None, Option(metavar="NAME", help="The topic of flow records.")]
+Encoding = Annotated[
+    Literal["json", "arrow"],
+    Option(help="A JSON record in each message, or Arrow batches, which the daemon reads much faster."),
+]
 State = Annotated[
     Path | None, Option(metavar="DIR", help="The daemon's state folder. [default: flowweir-state]")
 ]

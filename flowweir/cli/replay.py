@@ -19,6 +19,7 @@ def replay(
     own_columns: Annotated[
         bool, Option(help="Carry a data set's own columns, which some models need.")
     ] = True,
+    encoding: options.Encoding = "json",
     format: options.Format = None,
     timezone: options.Timezone = None,
     config_file: options.ConfigFile = None,
@@ -41,7 +42,7 @@ def replay(
     tables = [flows for file in open_files(files, reading) for flows in file.read(tally)]
     tally.require_flows(files)
     display.warn(tally.notes())
-    sender = Replay(tables, config, Pace(rate, speed))
+    sender = Replay(tables, config, Pace(rate, speed), encoding)
     del tables
     with display.progress(bar=True) as progress:
         task = progress.add_task("Replaying", total=len(sender))

@@ -5,7 +5,7 @@ import platform
 import sys
 from typing import Any
 
-_M_ARENA_MAX = -8
+_MALLOPT = {-8: 2, -3: 16 << 20, -1: 32 << 20}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
 _RESTARTED = "FLOWWEIR_RESTARTED"
 
 
@@ -16,13 +16,17 @@ def use_one_thread() -> None:
 
 
 def keep_memory_small() -> None:
-    """Allocators keep a pool for each thread, which costs a daemon about 50 MB."""
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")  # Polars'
+    """Allocators keep a pool for each thread, which costs about 50 MB, and yet hand large blocks straight
+    back to the kernel, which makes every step pay for its pages again."""
+    os.environ.setdefault(
+        "_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0,dirty_decay_ms:2000"
+    )  # Polars'
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if platform.libc_ver()[0] == "glibc":
         import ctypes
 
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
+        for setting in _MALLOPT.items():
+            ctypes.CDLL(None).mallopt(*setting)
 
 
 def hide_scipy() -> None:

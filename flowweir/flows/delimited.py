@@ -3,9 +3,11 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from flowweir.flows.layout import Layout, ReadOptions, recognise
@@ -17,6 +19,7 @@ SEPARATORS = ",\t;|"
 ZEEK_FIELDS = r'(?i)^\W?"?#fields\b'
 _TOTAL = r"(?i)^\W*((grand|sub)\W?)?(totals?|sum|summe|gesamt\w*|average|mean)(\W|$)"
 _SPREADSHEET_ERROR = r'^"?#(N/A|NAME\?|[A-Z/0]+!|#+"?[,;\t|])'
+_PLAIN_NUMBER = re.compile(rb"-?[\d.]*")
 _RESEMBLANCE = 4
 _REMARK = "it is a total or a row of units, not a record"
 _SPACED = "   "  # IoT-23 appends its label columns with three spaces in place of a tab.
@@ -32,6 +35,14 @@ class Header:
     @property
     def is_zeek(self) -> bool:
         return bool(re.match(ZEEK_FIELDS, self.line or ""))
+
+    @property
+    def is_spaced(self) -> bool:
+        return self.is_zeek and _SPACED in (self.line or "")
+
+    @property
+    def allows_decimal_comma(self) -> bool:
+        return self.separator != ","
 
     @property
     def allows_quotes(self) -> bool:
@@ -92,7 +103,7 @@ def decode(lines: pl.Series, header: Header, times: TimeReader) -> Batch:
         return Batch(skipped=Counter(not_a_flow=len(lines)))
     separator, width = header.separator, len(header.names)
     rows = lines
-    if header.is_zeek and _SPACED in (header.line or ""):
+    if header.is_spaced:
         rows = rows.str.replace_all(_SPACED, separator, literal=True)
     if not header.allows_quotes and (is_quoted := rows.str.starts_with('"')).any():
         rows = rows.str.replace_all('"', "", literal=True).zip_with(is_quoted, rows)
@@ -121,15 +132,59 @@ def decode(lines: pl.Series, header: Header, times: TimeReader) -> Batch:
     is_bad = (~whole | stray | is_remark) & ~is_trailer
     rejected = [Rejection(row, "bad_row", fault(row), lines[row]) for row in is_bad.arg_true()]
     kept = (~is_bad & ~is_trailer).arg_true()
-    raw = _cells(rows if len(kept) == len(rows) else rows.gather(kept), header, quoted)
-    raw = raw.hstack([kept.alias("\0row")])
-    if identity := _identifying(header.layout, header.names[0]):
-        is_sum = raw.select(pl.all_horizontal(pl.selectors.by_name(identity).is_null())).to_series()
-        rejected += [Rejection(row, "bad_row", _REMARK, lines[row]) for row in kept.filter(is_sum)]
-        raw = raw.filter(~is_sum) if is_sum.any() else raw
-    batch = normalise(raw, header.layout, times, lambda row: lines[row], comma=separator != ",")
+    text = (rows if len(kept) == len(rows) else rows.gather(kept)).str.join("\n").cast(pl.Binary).item()
+    batch = _read(text, kept, header, quoted, times, lambda row: lines[row])
     batch.rejected = sorted(batch.rejected + rejected, key=lambda rejection: rejection.row)
     batch.skipped += Counter(not_a_flow=int(is_trailer.sum()))
+    return batch
+
+
+def decode_plain(text: bytes, header: Header, times: TimeReader) -> tuple[Batch, int] | None:
+    """The batch and its count of rows, if no line needs the vetting of `decode`: as a sensor writes them."""
+    if header.layout is None or not text[:1].isdigit() or (header.line or "")[:1].isdigit():
+        return None
+    if header.allows_quotes and b'"' in text:
+        return None
+    if header.is_spaced:
+        text = text.replace(_SPACED.encode(), header.separator.encode())
+    codes = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(codes == ord("\n"))
+    # A comment, a total or a blank row would start with something else.
+    if (codes[ends[:-1] + 1] - ord("0") > 9).any():
+        return None
+    separators = _counts_before(codes == ord(header.separator), ends)
+    if (np.diff(separators, prepend=0) != len(header.names) - 1).any():
+        return None
+
+    def quote(row: int) -> str:
+        return text[ends[row - 1] + 1 if row else 0 : ends[row]].decode()
+
+    rows = pl.int_range(len(ends), dtype=pl.UInt32, eager=True)
+    return _read(text, rows, header, False, times, quote), len(ends)
+
+
+def _counts_before(marks: npt.NDArray[np.bool_], places: npt.NDArray[np.int64]) -> npt.NDArray[np.int64]:
+    """A running count, worked out 64 marks at a time."""
+    bits = np.packbits(marks, bitorder="little")
+    words = np.append(bits, np.zeros(-len(bits) % 8, np.uint8)).view("<u8")
+    through = np.cumsum(np.bitwise_count(words), dtype=np.int64)
+    later = np.bitwise_count(words[places // 64] >> (places % 64).astype(np.uint64))
+    return through[places // 64] - np.asarray(later, np.int64)
+
+
+def _read(
+    text: bytes, rows: pl.Series, header: Header, quoted: bool, times: TimeReader, quote: Callable[[int], str]
+) -> Batch:
+    assert header.layout is not None
+    raw = _cells(text, header, quoted).hstack([rows.alias("\0row")])
+    sums: list[int] = []
+    identity = _identifying(header.layout, header.names[0])
+    if identity and all(raw.get_column(name).has_nulls() for name in identity):
+        is_sum = raw.select(pl.all_horizontal(pl.selectors.by_name(identity).is_null())).to_series()
+        sums, raw = rows.filter(is_sum).to_list(), raw.filter(~is_sum)
+    batch = normalise(raw, header.layout, times, quote, header.allows_decimal_comma)
+    rejected = batch.rejected + [Rejection(row, "bad_row", _REMARK, quote(row)) for row in sums]
+    batch.rejected = sorted(rejected, key=lambda rejection: rejection.row)
     return batch
 
 
@@ -139,20 +194,44 @@ def _identifying(layout: Layout, first: str) -> list[str]:
     return columns if len(columns) > 2 and layout.format.name != "native" else []
 
 
-def _cells(rows: pl.Series, header: Header, quoted: bool) -> pl.DataFrame:
+def _cells(text: bytes, header: Header, quoted: bool) -> pl.DataFrame:
+    """Numbers as numbers if all are plain, and otherwise everything as text."""
     assert header.layout is not None
-    wanted: Sequence[int] = sorted(
-        {header.names.index(c.written) for c in header.layout.fields + header.layout.own}
-    )
-    numbered = header.separator.join(f"c{at}" for at in range(len(header.names)))
-    text = pl.concat([pl.Series([numbered]), rows]).str.join("\n").cast(pl.Binary).item()
-    table = pl.read_csv(
-        text,
-        separator=header.separator,
-        quote_char='"' if quoted else None,
-        columns=[f"c{at}" for at in wanted],
-        infer_schema=False,
-        null_values="-",
-        truncate_ragged_lines=True,
-    )
-    return table.rename({f"c{at}": header.names[at] for at in wanted}).rechunk()
+    wanted = sorted({header.names.index(c.written) for c in header.layout.fields + header.layout.own})
+    as_text = dict.fromkeys((f"c{at}" for at in range(len(header.names))), pl.String())
+    content = header.separator.join(as_text).encode() + b"\n" + text
+
+    def read(schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
+        table = pl.scan_csv(
+            content,
+            separator=header.separator,
+            quote_char='"' if quoted else None,
+            schema=schema,
+            null_values="-",
+            truncate_ragged_lines=True,
+        )
+        return table.select(f"c{at}" for at in wanted).collect()
+
+    try:
+        table = read(as_text | _numeric(header, text[: text.find(b"\n")].split(header.separator.encode())))
+    except pl.exceptions.ComputeError:
+        table = read(as_text)
+    table.columns = [header.names[at] for at in wanted]
+    return table.rechunk()
+
+
+def _numeric(header: Header, first_row: list[bytes]) -> dict[str, pl.DataType]:
+    """The columns that are worth trying as numbers."""
+    assert header.layout is not None
+    format, types, as_text = header.layout.format, dict[str, pl.DataType](), set()
+    for column in header.layout.fields + header.layout.own:
+        at = header.names.index(column.written)
+        cell = first_row[at] if at < len(first_row) else b""
+        is_epoch = column.kind == "time" and not format.time_format and not format.writes_dates
+        if not _PLAIN_NUMBER.fullmatch(cell) or not (is_epoch or column.kind in ("number", "whole")):
+            as_text.add(f"c{at}")
+        elif column.name in format.whole_fields and header.allows_decimal_comma:
+            types[f"c{at}"] = pl.Int64()  # 1.390 is not a fraction here.
+        else:
+            types.setdefault(f"c{at}", pl.Float64())
+    return {name: dtype for name, dtype in types.items() if name not in as_text}

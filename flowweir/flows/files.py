@@ -17,8 +17,8 @@ from typing import Any
 import polars as pl
 
 from flowweir.errors import FlowweirError
-from flowweir.flows.layout import Layout, ReadOptions, recognise
-from flowweir.flows.normalise import normalise
+from flowweir.flows import typed
+from flowweir.flows.layout import ReadOptions
 from flowweir.flows.stitching import stitch_file
 from flowweir.flows.table import Batch, concat
 from flowweir.flows.tally import Tally as Tally
@@ -122,17 +122,14 @@ class FlowFile:
         times = TimeReader(self.options.timezone)
         try:
             table = pl.scan_parquet(path, glob=False)
-            layout = recognise(tuple(table.collect_schema().names()), self.options)
-            if not isinstance(layout, Layout):
+            if (layout := typed.layout_of(table.collect_schema(), self.options)) is None:
                 raise UnknownFormat(f"{self._shown}: its columns fit none of {self.options.tried}")
             layout.require_columns(self._shown)
-            wanted = list({column.written for column in layout.fields + layout.own})
-            before = 0
-            for raw in table.select(pl.selectors.by_name(wanted)).collect_batches(chunk_size=_PARQUET_ROWS):
-                rows = pl.int_range(raw.height, dtype=pl.UInt32, eager=True)
-                batch = normalise(raw.hstack([rows.alias("\0row")]), layout, times, lambda row: "")
-                yield batch, rows.cast(pl.Int64) + before + 1
-                before += raw.height
+            wanted = pl.selectors.by_name(typed.written_columns(layout))
+            first = 1
+            for raw in table.select(wanted).collect_batches(chunk_size=_PARQUET_ROWS):
+                yield typed.decode(raw, layout, times), pl.int_range(first, first + raw.height, eager=True)
+                first += raw.height
         except pl.exceptions.PolarsError as error:
             raise FlowweirError(
                 f"cannot read {self._shown} as Parquet: {str(error).splitlines()[0]}"

@@ -10,7 +10,7 @@ import polars as pl
 
 from flowweir.flows.table import COUNTS
 
-Kind = Literal["number", "whole", "text", "time"]
+Kind = Literal["number", "whole", "text", "time", "ready"]  # A ready column has the flow table's own type.
 NESTING = "\x1f"  # Joins the keys of nested JSON objects, since a key may itself hold a dot.
 
 

@@ -1,12 +1,16 @@
 """Tables as Arrow IPC streams, each small enough for one Kafka message."""
 
-import io
 from collections.abc import Iterator
+from struct import error as OutOfBounds
+from struct import unpack_from
 
 import polars as pl
 
 MAX_MESSAGE_BYTES = 900_000  # Brokers refuse over 1 MB by default.
-_CONTINUATION = b"\xff\xff\xff\xff"  # No UTF-8 text starts like this.
+MAX_EXPANSION = 100  # Of text, over the size of its message.
+START = b"\xff\xff\xff\xff"  # Of every Arrow message. No UTF-8 text holds this byte.
+FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_DICTIONARY, _RECORDS = 2, 3
 
 
 class BadBatch(ValueError):
@@ -14,10 +18,11 @@ class BadBatch(ValueError):
 
 
 def is_batch(value: bytes) -> bool:
-    return value.startswith(_CONTINUATION)
+    return value.startswith(START)
 
 
 def write(table: pl.DataFrame) -> bytes:
+    """Plain strings, since the views of a slice would bring all of their table's text along."""
     return table.rechunk().write_ipc_stream(None, compat_level=pl.CompatLevel.oldest()).getvalue()
 
 
@@ -34,6 +39,70 @@ def pieces(table: pl.DataFrame) -> Iterator[bytes]:
 
 def read(value: bytes) -> pl.DataFrame:
     try:
-        return pl.read_ipc_stream(io.BytesIO(value))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-        raise BadBatch(str(error).splitlines()[0]) from error
+        _check_sizes(value)
+        table = pl.read_ipc_stream(value)
+    except OutOfBounds:
+        raise BadBatch("it is cut short or damaged") from None
+    except (*FAULTS, OSError) as error:
+        raise BadBatch(str(error).partition("\n")[0]) from error
+    # Views and dictionaries can repeat one long text in every row.
+    texts = (
+        column.cast(pl.String) for column in table if column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    )
+    if sum(map(_bytes_in, texts)) > MAX_EXPANSION * len(value):
+        raise BadBatch(f"its text is over {MAX_EXPANSION} times its size")
+    return table
+
+
+def _bytes_in(texts: pl.Series) -> int:
+    return int(texts.str.len_bytes().cast(pl.Int64).sum())
+
+
+def _check_sizes(value: bytes) -> None:
+    """Polars allocates whatever a stream declares, and the process ends if it cannot."""
+    at = rows = 0
+    while at < len(value) and (size := unpack_from("<I", value, at + 4)[0]):
+        message = _target(value, at + 8)
+        kind, body = _number(value, message, 1, "<B"), _number(value, message, 3, "<Q")
+        if (at := at + 8 + size + body) > len(value):
+            raise OutOfBounds
+        if kind not in (_DICTIONARY, _RECORDS):
+            continue
+        records = _child(value, message, 2)
+        records = _child(value, records, 1) if kind == _DICTIONARY else records
+        if _field(value, records, 3):
+            raise BadBatch("its buffers are compressed; leave compression to the Kafka client")
+        lengths, buffers = (_pairs(value, _child(value, records, field)) for field in (1, 2))
+        rows += max((_number(value, records, 0, "<Q"), *lengths[::2]))
+        if rows > len(value):
+            raise BadBatch("it declares more rows than it has bytes")
+        if sum(buffers[1::2]) > body:
+            raise OutOfBounds
+
+
+def _target(value: bytes, at: int) -> int:
+    """Arrow's headers are FlatBuffers, in which an offset counts from its own place."""
+    return at + int(unpack_from("<I", value, at)[0])
+
+
+def _field(value: bytes, table: int, index: int) -> int:
+    """Where a table's field is, or 0 if it has none."""
+    fields = table - unpack_from("<i", value, table)[0]
+    if 4 + 2 * index >= unpack_from("<H", value, fields)[0]:
+        return 0
+    offset: int = unpack_from("<H", value, fields + 4 + 2 * index)[0]
+    return offset and table + offset
+
+
+def _number(value: bytes, table: int, index: int, code: str) -> int:
+    return (at := _field(value, table, index)) and int(unpack_from(code, value, at)[0])
+
+
+def _child(value: bytes, table: int, index: int) -> int:
+    if not (at := _field(value, table, index)):
+        raise OutOfBounds
+    return _target(value, at)
+
+
+def _pairs(value: bytes, vector: int) -> tuple[int, ...]:
+    return unpack_from(f"<{2 * unpack_from('<I', value, vector)[0]}Q", value, vector + 4)

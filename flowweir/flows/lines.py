@@ -1,10 +1,12 @@
 """A text stream as numbered lines, and a JSON document as one line for each record."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
 from typing import IO
 
+import numpy as np
 import orjson
 import polars as pl
 
@@ -20,20 +22,39 @@ _INDENTED_RECORD = re.compile(r"(?:\s*\[[ \t]*\n)?([ \t]*)\{[ \t]*\n\1[ \t]+\S")
 Lines = pl.DataFrame  # `line` is the text and `number` its place in the file.
 
 
-def chunks(stream: IO[str], size: int, name: str) -> Iterator[Lines]:
-    """Blank lines are left out."""
-    before = 0
+@dataclass(frozen=True)
+class Chunk:
+    """Whole lines, each with its line break."""
+
+    text: str
+    first: int  # The number of its first line.
+
+    def part(self, start: int, end: int | None = None) -> "Chunk":
+        return Chunk(self.text[start:end], self.first + self.text.count("\n", 0, start))
+
+    def lines(self) -> Lines:
+        """Blank lines are left out."""
+        lines = pl.Series("line", [self.text]).str.split("\n").explode()
+        numbered = lines.to_frame().with_columns(number=pl.int_range(self.first, self.first + len(lines)))
+        return numbered.filter(~pl.col("line").str.contains(BLANK))
+
+
+def chunks(stream: IO[str], size: int, name: str) -> Iterator[Chunk]:
+    first = 1
     while text := stream.read(size):
         rest = stream.readline(MAX_LINE_CHARACTERS)
-        if len(rest) == MAX_LINE_CHARACTERS and before == 0 and text.lstrip().startswith("["):
+        if len(rest) == MAX_LINE_CHARACTERS and first == 1 and text.lstrip().startswith("["):
             rest += stream.readline(MAX_DOCUMENT_CHARACTERS)
-        lines = pl.Series("line", [(text + rest).removesuffix("\n")]).str.split("\n").explode()
+        text += rest if (rest or text).endswith("\n") else rest + "\n"
+        after = first + np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n"))
         if len(rest) == MAX_LINE_CHARACTERS:
-            raise FlowweirError(f"{name} line {before + len(lines)} is longer than 4 MiB")
-        numbered = lines.to_frame().with_columns(number=pl.int_range(before + 1, before + 1 + len(lines)))
-        before += len(lines)
-        if not (filled := numbered.filter(~pl.col("line").str.contains(BLANK))).is_empty():
-            yield filled
+            raise FlowweirError(f"{name} line {after - 1} is longer than 4 MiB")
+        yield Chunk(text, first)
+        first = int(after)
+
+
+def filled_lines(parts: Iterable[Chunk]) -> Iterator[Lines]:
+    return (lines for part in parts if (lines := part.lines()).height)
 
 
 def document_records(parts: Iterator[Lines], name: str) -> Iterator[Lines]:

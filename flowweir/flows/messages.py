@@ -1,18 +1,22 @@
-"""Kafka message values: one JSON record each, or many lines of them."""
+"""Kafka message values: one JSON record each, many lines of them, or an Arrow batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import repeat
-from operator import contains
+from itertools import groupby
+from typing import Literal
 
 import numpy as np
 import numpy.typing as npt
 import orjson
+import polars as pl
 
-from flowweir.flows import json_records
+from flowweir.flows import ipc, json_records, typed
 from flowweir.flows.layout import ReadOptions
-from flowweir.flows.table import Batch
+from flowweir.flows.table import Batch, Rejection, json_lines
 from flowweir.flows.times import TimeReader
+
+Encoding = Literal["json", "arrow"]
+_Part = tuple[Batch, list[int], list[int]]  # What some messages became, which they are, and their records.
 
 
 @dataclass(frozen=True)
@@ -24,20 +28,81 @@ class Decoded:
     line: npt.NDArray[np.int64]
 
 
+def encode_messages(flows: pl.DataFrame, encoding: Encoding) -> list[bytes]:
+    return list(ipc.pieces(flows)) if encoding == "arrow" else json_lines(flows).encode().splitlines()
+
+
 def decode_messages(values: Sequence[bytes | None], options: ReadOptions) -> Decoded:
-    lines: list[bytes] = values if all(values) else [value or b"" for value in values]  # type: ignore[assignment]
-    message = np.arange(len(lines))
-    line = np.zeros_like(message)
-    if any(map(contains, lines, repeat(ord("\n")))):
-        split = [_records(value) for value in lines]
-        counts = np.fromiter(map(len, split), np.int64, len(split))
-        message = np.repeat(message, counts)
-        line = np.arange(len(message)) - np.repeat(np.cumsum(counts) - counts, counts)
-        lines = [record for records in split for record in records]
+    messages: list[bytes] = values if all(values) else [value or b"" for value in values]  # type: ignore[assignment]
     # No reader state outlives a message, or a record's meaning would depend on its batch.
-    return Decoded(
-        json_records.decode(lines, options, TimeReader(options.timezone, in_order=False)), message, line
+    times = TimeReader(options.timezone, in_order=False)
+    if not (messages and ipc.is_batch(messages[0])):
+        text = b"\n".join(messages)
+        breaks = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+        if breaks < len(messages) and ipc.START[:1] not in text:
+            each = np.arange(len(messages))
+            return Decoded(json_records.decode(messages, options, times), each, np.zeros_like(each))
+
+    texts = {at: _records(value) for at, value in enumerate(messages) if not ipc.is_batch(value)}
+    parts = list(
+        _batches({at: value for at, value in enumerate(messages) if at not in texts}, options, times)
     )
+    if texts or not parts:
+        lines = [record for records in texts.values() for record in records]
+        parts.append(
+            (json_records.decode(lines, options, times), list(texts), list(map(len, texts.values())))
+        )
+    counts = np.zeros(len(messages), np.int64)
+    for _, places, sizes in parts:
+        counts[places] = sizes
+    message = np.repeat(np.arange(len(messages)), counts)
+    line = np.arange(len(message)) - np.repeat(np.cumsum(counts) - counts, counts)
+    if len(parts) == 1:
+        return Decoded(parts[0][0], message, line)
+    firsts = np.cumsum(counts) - counts
+    batches = [batch.renumbered(_rows(firsts[places], sizes)) for batch, places, sizes in parts]
+    return Decoded(Batch.join(batches), message, line)
+
+
+def _rows(firsts: npt.NDArray[np.int64], sizes: list[int]) -> pl.Series:
+    runs = [np.arange(first, first + size) for first, size in zip(firsts.tolist(), sizes, strict=True)]
+    return pl.Series(np.concatenate(runs), dtype=pl.UInt32)
+
+
+def _batches(values: dict[int, bytes], options: ReadOptions, times: TimeReader) -> Iterator[_Part]:
+    tables = {}
+    for at, value in values.items():
+        try:
+            tables[at] = ipc.read(value)
+        except ipc.BadBatch as error:
+            yield _refused(at, "bad_batch", f"not a usable Arrow stream: {error}")
+    for _, alike in groupby(tables.items(), lambda item: (item[1].columns, item[1].dtypes)):
+        yield from _alike(dict(alike), options, times)
+
+
+def _alike(tables: dict[int, pl.DataFrame], options: ReadOptions, times: TimeReader) -> Iterator[_Part]:
+    try:
+        layout = typed.layout_of(next(iter(tables.values())).schema, options)
+        if layout is None:
+            yield from (
+                _refused(at, "unknown_format", f"its columns fit none of {options.tried}") for at in tables
+            )
+        elif layout.lacking:
+            yield from (_refused(at, "missing_column", layout.refusal) for at in tables)
+        else:
+            table = pl.concat(tables.values())[typed.written_columns(layout)].rechunk()
+            yield typed.decode(table, layout, times), list(tables), [each.height for each in tables.values()]
+    except ipc.FAULTS as error:
+        for at, table in tables.items():
+            if len(tables) > 1:
+                yield from _alike({at: table}, options, times)
+            else:
+                yield _refused(at, "bad_batch", "a column cannot be read: " + str(error).partition("\n")[0])
+
+
+def _refused(message: int, reason: str, detail: str) -> _Part:
+    """A whole batch counts as one record, and its dead letter says where it is."""
+    return Batch(rejected=[Rejection(0, reason, detail[:500])]), [message], [1]
 
 
 def _records(value: bytes) -> list[bytes]:

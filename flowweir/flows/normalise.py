@@ -81,6 +81,8 @@ def normalise(
 
 
 def _parse(written: pl.Series, column: Column, times: TimeReader, format: Format, comma: bool) -> pl.Series:
+    if column.kind == "ready":
+        return written
     if column.kind == "text":
         return _cleaned(written)
     if column.kind != "time":
@@ -141,7 +143,7 @@ def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], ...]
         if name in format.columns and (name in ONE_WAY or not has_no_source(format.columns[name])):
             schema[name] = dtype
     lacking = [
-        pl.lit(None, _DTYPES[field.kind]).alias(name)
+        pl.lit(None, SCHEMA[name] if field.kind == "ready" else _DTYPES[field.kind]).alias(name)
         for name, field in format.fields.items()
         if name not in present
     ]
@@ -164,7 +166,7 @@ def _plan(format: Format, present: tuple[str, ...]) -> tuple[list[pl.Expr], ...]
     else:
         checked["start"], checked["end"] = _within(start, LAST_TIME), _within(start + span, LAST_TIME)
     for name in COUNTS:
-        checked[name] = _within(pl.col(name), 2.0**62)
+        checked[name] = _within(pl.col(name), 1 << 62)
     for name in {"flow_id", "family", "signature", "community_id"} & set(schema):
         checked[name] = pl.col(name).str.head(_MAX_TEXT)
     if "priority" in schema:

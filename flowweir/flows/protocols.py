@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from flowweir.flows.distinct import WORD, by_word
+
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 # Each request's type, and its reply's.
 ICMP_EXCHANGES = {
@@ -30,14 +32,16 @@ NUMBERS = {
 }
 
 
+_BY_NAME = (
+    WORD.str.to_lowercase()
+    .str.strip_suffix(".")
+    .replace_strict(NUMBERS, default=None, return_dtype=pl.Float64)
+)
+
+
 def protocol_number(written: pl.Expr) -> pl.Expr:
     """A name or a number as a number; null for what is not an IP protocol."""
-    by_name = (
-        written.str.to_lowercase()
-        .str.strip_suffix(".")
-        .replace_strict(NUMBERS, default=None, return_dtype=pl.Float64)
-    )
-    return by_name.fill_null(written.cast(pl.Float64, strict=False))
+    return by_word(written, _BY_NAME.fill_null(WORD.cast(pl.Float64, strict=False)), pl.Float64())
 
 
 def without_ethernet(frame_bytes: pl.Expr, packets: pl.Expr) -> pl.Expr:

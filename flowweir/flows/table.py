@@ -42,7 +42,7 @@ ONE_WAY = pl.Schema({"one_way": pl.Boolean(), "tcp_flags": pl.Int64()})
 SENSOR_DETECTORS = ("suricata", "zeek")
 COUNTS = ("bytes_fwd", "bytes_bwd", "packets_fwd", "packets_bwd")
 REJECTION_REASONS = (
-    *("empty", "too_long", "bad_json", "bad_row", "unknown_format"),
+    *("empty", "too_long", "bad_json", "bad_batch", "bad_row", "unknown_format"),
     *("missing_column", "bad_number", "bad_time", "bad_address"),
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

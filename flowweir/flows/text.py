@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice, pairwise
 from typing import IO, Literal
 
 import polars as pl
@@ -10,7 +10,7 @@ import polars as pl
 from flowweir.errors import FlowweirError
 from flowweir.flows import delimited, json_records
 from flowweir.flows.layout import ReadOptions
-from flowweir.flows.lines import Lines, chunks, document_records
+from flowweir.flows.lines import BLANK, Chunk, Lines, chunks, document_records, filled_lines
 from flowweir.flows.table import Batch
 from flowweir.flows.times import TimeReader
 
@@ -38,22 +38,28 @@ def find_opening(lines: Iterable[str], options: ReadOptions) -> tuple[int, Openi
 
 def read_text(stream: IO[str], name: str, options: ReadOptions, chunk: int) -> Iterator[Numbered]:
     parts = chunks(stream, chunk, name)
-    if (head := next(parts, None)) is None:
-        raise UnknownFormat(f"{name} is empty")
-    while head.height < MAX_TITLE_LINES and (more := next(parts, None)) is not None:
-        head = pl.concat([head, more])
-        if head.estimated_size() > 1 << 20:
+    head, starts = Chunk("", 1), list[re.Match[str]]()
+    for part in parts:
+        head = Chunk(head.text + part.text, head.first) if starts else part
+        lines = (line for line in re.finditer(".+", head.text) if not re.match(BLANK, line[0]))
+        starts = list(islice(lines, MAX_TITLE_LINES))
+        if len(starts) == MAX_TITLE_LINES or (starts and len(head.text) > 1 << 20):
             break
-    if (found := find_opening(head.get_column("line"), options)) is None:
-        raise UnknownFormat(f"{name}: unknown format, {why_unknown(head.get_column('line'), options)}")
+    if not starts:
+        raise UnknownFormat(f"{name} is empty")
+    if (found := find_opening((line[0] for line in starts), options)) is None:
+        raise UnknownFormat(f"{name}: unknown format, {why_unknown((line[0] for line in starts), options)}")
     at, opening = found
     if opening == "json":
         # Lines above the first whole record are rejected, since a log may start mid-line.
-        return _json(chain([head], parts), name, options)
-    parts = chain([head.slice(at)], parts)
+        return _json(filled_lines(chain([head], parts)), name, options)
     if opening == "document":
-        return _json(document_records(parts, name), name, options)
-    return _rows(parts, opening, name, options)
+        lines_of_document = filled_lines(chain([head.part(starts[at].start())], parts))
+        return _json(document_records(lines_of_document, name), name, options)
+    if opening.layout:
+        opening.layout.require_columns(name)
+    below = starts[at].start() if opening.line is None else starts[at].end() + 1
+    return _rows(chain([head.part(below)], parts), opening, name, options)
 
 
 def why_unknown(lines: Iterable[str], options: ReadOptions) -> str:
@@ -76,10 +82,14 @@ def _json(parts: Iterator[Lines], name: str, options: ReadOptions) -> Iterator[N
 
 
 def _rows(
-    parts: Iterator[Lines], header: delimited.Header, name: str, options: ReadOptions
+    parts: Iterator[Chunk], header: delimited.Header, name: str, options: ReadOptions
 ) -> Iterator[Numbered]:
     times = TimeReader(options.timezone)
-    for lines in parts:
+    for part in chain.from_iterable(map(_outer_comments_apart, parts)):
+        if plain := delimited.decode_plain(part.text.encode(), header, times):
+            yield plain[0], pl.int_range(part.first, part.first + plain[1], eager=True)
+            continue
+        lines = part.lines()
         # Logs joined end to end change their columns at each new header.
         changes = lines.get_column("line").str.contains(delimited.ZEEK_FIELDS).arg_true().to_list()
         for first, last in zip([0, *changes], [*changes, lines.height], strict=True):
@@ -93,3 +103,13 @@ def _rows(
                     delimited.decode(section.get_column("line"), header, times),
                     section.get_column("number"),
                 )
+
+
+def _outer_comments_apart(part: Chunk) -> Iterator[Chunk]:
+    """Zeek opens and closes a log with comments, and the rows between them can take the quick way."""
+    text, start, end = part.text, 0, len(part.text)
+    while text.startswith("#", start):
+        start = text.index("\n", start) + 1
+    while end > start and text.startswith("#", last := text.rfind("\n", 0, end - 1) + 1):
+        end = last
+    return (part.part(*bounds) for bounds in pairwise(sorted({0, start, end, len(text)})))

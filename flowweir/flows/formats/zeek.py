@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from flowweir.flows.distinct import WORD, by_word
 from flowweir.flows.format import Format, number, text, time
 from flowweir.flows.labels import family_of, label_of
 from flowweir.flows.protocols import ICMPV6, protocol_number
@@ -15,6 +16,7 @@ _STATES = {
     **dict.fromkeys(("OTH", "SHR", "RSTRH"), "other"),
     "REJ": "refused",
 }
+_state = WORD.str.to_uppercase().replace_strict(_STATES, default=None, return_dtype=STATE)
 _label = label_of(pl.col("label"))
 # Zeek calls both versions of ICMP "icmp".
 _is_icmpv6 = pl.col("proto").is_in(["icmp", "ICMP"]) & pl.col("orig_h").str.contains(":", literal=True)
@@ -65,9 +67,7 @@ ZEEK = Format(
         "bytes_bwd": pl.col("resp_ip_bytes"),
         "packets_fwd": pl.col("orig_pkts"),
         "packets_bwd": pl.col("resp_pkts"),
-        "state": pl.col("conn_state")
-        .str.to_uppercase()
-        .replace_strict(_STATES, default=None, return_dtype=STATE),
+        "state": by_word(pl.col("conn_state"), _state, STATE),
         "sampled": pl.lit(False),
         "community_id": pl.col("community_id"),
         "label": _label,
