@@ -43,6 +43,13 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def read_only(array: Array) -> Array:
+    """Polars lends some arrays and copies others, and a kernel would be compiled once for each kind."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
 def inlined(function: _Function) -> _Function:
     """For a part of a kernel's inner loop, which a call would keep from using vector instructions."""
     return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))

@@ -89,14 +89,14 @@ class Engine:
 
     def advance(self, scored: pl.DataFrame) -> pl.DataFrame | None:
         """Take scored rows of one epoch, in the timeline's order. Returns their alerts, if any."""
-        is_alert = pl.col("detector").is_not_null() if "detector" in scored.columns else pl.lit(False)
-        is_ignored = is_alert | IS_EMPTY if self.bundle.ignores_empty_flows else is_alert
-        scored = scored.with_columns(is_alert=is_alert, is_judged=~is_ignored)
-        is_judged, scores = (
-            scored.get_column("is_judged").to_numpy(),
-            scored.get_column("score").to_numpy(writable=True),
-        )
-        view = view_of(scored, self._site)
+        is_alert = np.zeros(scored.height, np.bool_)
+        if "detector" in scored:
+            is_alert[:] = scored.get_column("detector").is_not_null().to_numpy()
+        is_judged = ~is_alert
+        if self.bundle.ignores_empty_flows:
+            is_judged &= ~scored.select(IS_EMPTY).to_series().to_numpy()
+        scores = scored.get_column("score").to_numpy(writable=True)
+        view = view_of(scored, is_alert, self._site)
         if (epoch := scored.item(0, "epoch")) != self._epoch:
             self._begin_epoch(epoch, int(view.clock[0]))
 
@@ -107,7 +107,8 @@ class Engine:
         standing = self.popularity.advance(view, alerted)
         is_watched = (view.conversation != 0) & ~is_screened
         hits += self.watch.advance(view, Context(is_watched, standing.dst_is_busy, standing.dst_is_exposed))
-        self._measure(scored, alerted, is_judged & (scores >= self.bundle.threshold))
+        self._measure(scored, ~is_alert, alerted, is_judged & (scores >= self.bundle.threshold))
+        self.drift.advance(scored if is_judged.all() else scored.filter(is_judged), self.bundle)
 
         agreed = alerted & verdicts.is_learned & ~verdicts.is_misfit
         others = [
@@ -142,15 +143,13 @@ class Engine:
             budget.threshold[:], budget.is_learned[:] = self.bundle.threshold, True
         return budget
 
-    def _measure(self, scored: pl.DataFrame, alerted: Flags, over_frozen: Flags) -> None:
-        labels, is_alert, is_judged = scored["label", "is_alert", "is_judged"].get_columns()
-        if is_alert.any():
-            is_flow = ~is_alert.to_numpy()
+    def _measure(self, scored: pl.DataFrame, is_flow: Flags, alerted: Flags, over_frozen: Flags) -> None:
+        labels = scored.get_column("label")
+        if not is_flow.all():
             labels, alerted, over_frozen = labels.filter(is_flow), alerted[is_flow], over_frozen[is_flow]
         self.flows += len(labels)
         self.outcomes.advance(labels, alerted)
         self.frozen_outcomes.advance(labels, over_frozen)
-        self.drift.advance(scored if is_judged.all() else scored.filter(is_judged), self.bundle)
 
     def _correlate(
         self,
@@ -168,10 +167,10 @@ class Engine:
         )
         alerts = alerts.hstack([community_ids(flows).alias("community_id"), *placed.links])
         if places := list(placed.samples):
-            samples, reasons = describe_samples(flows[places], alerts[places], self.bundle)
+            samples, reasons = describe_samples(flows, alerts, np.array(places), self.bundle)
             for holder, sample in zip(placed.samples.values(), samples, strict=True):
                 holder.append(sample)
-            alerts = alerts.with_columns(alerts["reason"].scatter(places, reasons))
+            alerts.replace_column(alerts.get_column_index("reason"), reasons)
         if any(findings):
             alerts = alerts.filter(pl.Series([not finding or finding.is_loud for finding in findings]))
             self.alerts.update(finding.detector for finding in findings if finding and finding.is_loud)

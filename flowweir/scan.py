@@ -11,9 +11,9 @@ from typing import Any
 import orjson
 import polars as pl
 
-from flowweir.console.report import report
+from flowweir.console.report import MOST_DETAILED, report
 from flowweir.correlation.evidence import SEVERITIES
-from flowweir.correlation.incident import Event
+from flowweir.correlation.incident import Event, parsed
 from flowweir.engine import Engine, Findings
 from flowweir.flows.files import FlowFile, Tally, open_files
 from flowweir.flows.layout import ReadOptions
@@ -59,8 +59,11 @@ def scan(
         incidents = sorted(
             (event for event in final.values() if event["status"] != "merged"), key=_worst_first
         )
+        incidents[:MOST_DETAILED] = map(parsed, incidents[:MOST_DETAILED])
         summary = _summary(engine, tally, incidents, lacking)
-        writer("incidents.jsonl")(b"".join(orjson.dumps(event) + b"\n" for event in incidents))
+        write_incident = writer("incidents.jsonl")
+        for event in incidents if out else ():
+            write_incident(orjson.dumps(event, option=orjson.OPT_APPEND_NEWLINE))
         writer("summary.json")(orjson.dumps(summary, option=orjson.OPT_INDENT_2) + b"\n")
         if out:
             writer("report.html")(report(engine, summary, incidents))

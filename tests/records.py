@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from flowweir import archive
+from flowweir.correlation.incident import parsed
 from flowweir.engine import Engine
 from flowweir.flows.layout import ReadOptions
 from flowweir.flows.messages import decode_messages
@@ -82,7 +83,7 @@ class Run:
         self.engine.timeline.add(lane, flows if isinstance(flows, pl.DataFrame) else table(flows))
         for findings in self.engine.step(unread):
             self.alerts += [] if findings.alerts is None else findings.alerts.to_dicts()
-            self.events += findings.incidents
+            self.events += map(parsed, findings.incidents)
         return self
 
     def restarted(self):
@@ -92,10 +93,10 @@ class Run:
         return self
 
     def idle(self):
-        self.events += self.engine.idle().incidents
+        self.events += map(parsed, self.engine.idle().incidents)
         return self
 
     def finish(self):
         """Each incident's final state, merged ones left out."""
-        self.events += self.engine.finish().incidents
+        self.events += map(parsed, self.engine.finish().incidents)
         return [event for event in {e["id"]: e for e in self.events}.values() if event["status"] != "merged"]

@@ -24,6 +24,8 @@ def scan(
     config_file: options.ConfigFile = None,
 ) -> None:
     """Run the engine over files, and summarise what it finds."""
+    startup.use_one_thread()
+    startup.keep_memory_small()
     startup.hide_scipy()
     from flowweir import scan as scanning
     from flowweir.config import load_config

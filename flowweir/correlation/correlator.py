@@ -26,6 +26,7 @@ from flowweir.flows.table import SECOND
 
 _HOUR = 3600 * SECOND
 _PAIRS = ("same_source", "same_target", "chained")
+_LISTED = pl.concat_list(_PAIRS).list.drop_nulls().alias("pairs")
 _UNLINKED = (None, None, None, None)
 
 
@@ -42,7 +43,7 @@ class Candidates:
 
 @dataclass
 class Placed:
-    links: pl.DataFrame  # `pairs` and `incident`.
+    links: list[pl.Series]  # `pairs` and `incident`.
     samples: dict[int, Sample] = field(default_factory=dict)  # By alert; the caller fills them in.
 
 
@@ -58,9 +59,11 @@ class Correlator:
 
     def advance(self, batch: Candidates, clocks: Ints) -> Placed:
         """`clocks` is the clock at every flow of the batch."""
-        columns = (batch.alerts.get_column(name).to_physical().to_list() for name in ("id", "time", "src_ip"))
+        column = batch.alerts.get_column
         rows = zip(
-            *columns,
+            column("id").to_list(),
+            column("time").cast(pl.Int64).to_list(),
+            column("src_ip").to_list(),
             batch.targets.to_list(),
             batch.findings,
             batch.known.tolist(),
@@ -92,13 +95,9 @@ class Correlator:
                 incident = place(alert, time, source, target, known, clock, links)
             if self._count(incident, time, source, target, finding, known, clock):
                 incident.samples.append(samples.setdefault(at, []))
-        table = pl.Series(links, dtype=pl.String)
-        linked = pl.DataFrame(
-            {name: table.gather_every(4, at) for at, name in enumerate((*_PAIRS, "incident"))}
-        )
-        return Placed(
-            linked.select(pl.concat_list(_PAIRS).list.drop_nulls().alias("pairs"), "incident"), samples
-        )
+        paired = [pl.Series(name, links[at::4], pl.String) for at, name in enumerate(_PAIRS)]
+        pairs = pl.DataFrame(paired).select(_LISTED).to_series()
+        return Placed([pairs, pl.Series("incident", links[3::4], pl.String)], samples)
 
     def _count(
         self,

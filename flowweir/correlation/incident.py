@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from typing import Any
 
+import orjson
+
 from flowweir.correlation.evidence import LOW, MEDIUM, SEVERITIES, Evidence, severity_of, stages_of
 from flowweir.detection.alerts import MODEL, SENSORS, Finding
 from flowweir.flows.table import rfc3339
@@ -118,7 +120,7 @@ class Incident:
         other.status, other.merged_into = "merged", self
 
     def event(self) -> Event:
-        """`samples` are still JSON text; see `Lifecycle.drain`."""
+        """`samples` may still be empty; see `Lifecycle.drain`."""
         evidence = sorted(self.evidence.values(), key=_worth, reverse=True)
         sources, targets = _most_first(self.sources), _most_first(self.targets)
         if self.model:
@@ -171,6 +173,10 @@ class Incident:
 
 _FIELDS = [member.name for member in fields(Incident)]
 _evidence_values = attrgetter(*(member.name for member in fields(Evidence)))
+
+
+def parsed(event: Event) -> Event:
+    return event | {"samples": orjson.loads(orjson.dumps(event["samples"]))}
 
 
 def model_evidence(time: int) -> Evidence:

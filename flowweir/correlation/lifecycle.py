@@ -106,9 +106,10 @@ class Lifecycle:
         return {name: counts[level] for level, name in enumerate(SEVERITIES)}
 
     def drain(self) -> list[Event]:
+        """Samples stay JSON text, since most events are only written out. `incident.parsed` reads them."""
         events, self._events = self._events, []
         for event in events:
-            event["samples"] = [orjson.loads(flow) for (flow,) in event["samples"]]
+            event["samples"] = [orjson.Fragment(flow) for (flow,) in event["samples"]]
         return events
 
     def _is_recent(self, incident: Incident, now: int) -> bool:

@@ -12,18 +12,8 @@ from flowweir.arrays import Floats, Ints
 MODEL = "model"
 SENSORS = ("suricata", "zeek")
 
-_IDENTITY = pl.concat_str(
-    (
-        pl.col(name).to_physical().cast(pl.String).fill_null("")
-        for name in ("detector", "src_ip", "dst_ip", "dst_port", "time", "flow_id")
-    ),
-    separator="|",
-).cast(pl.Binary)
-_MODEL_REASON = pl.format(
-    "flow scored {}, threshold {}", pl.col("score").round(3), pl.col("threshold").round(3)
-)
-_FAMILY_REASON = _MODEL_REASON + pl.format(", most like {}", "family").fill_null("")
-_FIELDS = ("score", "flow_id", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "family")
+_FIELDS = ("score", "flow_id", "src_ip", "src_port", "dst_ip", "dst_port", "proto")
+_IDENTITY = ("detector", "src_ip", "dst_ip", "dst_port", "time", "flow_id")
 
 
 class Finding(NamedTuple):
@@ -54,7 +44,7 @@ def sensor_findings(flows: pl.DataFrame) -> Iterator[tuple[int, Finding]]:
     if "detector" not in flows.columns:
         return
     columns = ("detector", "signature", "priority", "src_ip", "dst_ip", "dst_port")
-    alerts = flows.with_row_index().filter("is_alert").select("index", *columns)
+    alerts = flows.with_row_index().filter(pl.col("detector").is_not_null()).select("index", *columns)
     for row, sensor, signature, priority, source, target, port in alerts.iter_rows():
         signature = signature or "an alert"
         text = f"{source or 'A host'} triggered {signature}" + (f" on {target}" if target else "")
@@ -80,28 +70,45 @@ def alert_table(
     flows: pl.DataFrame, thresholds: Floats, families: pl.Series | None, findings: Sequence[Finding | None]
 ) -> pl.DataFrame:
     """One alert for each of these flows, at the time the flow ended. `families` are the model's guesses."""
-    alerts = flows.with_columns(threshold=thresholds, family=pl.lit(families, pl.String)).select(
-        pl.col("end").alias("time"), pl.lit(MODEL).alias("detector"), *_FIELDS, reason=_FAMILY_REASON
+    columns = {
+        "time": flows.get_column("end"),
+        "detector": pl.Series([MODEL] * flows.height),
+        **{name: flows.get_column(name) for name in _FIELDS},
+        "family": pl.Series([None] * flows.height, dtype=pl.String) if families is None else families,
+    }
+    scores = columns["score"].to_numpy()
+    figures = zip(
+        scores.round(3).tolist(), thresholds.round(3).tolist(), columns["family"].to_list(), strict=True
+    )
+    columns["reason"] = pl.Series(
+        [
+            f"flow scored {score}, threshold {threshold}{f', most like {family}' if family else ''}"
+            for score, threshold, family in figures
+        ]
     )
     if others := {at: finding for at, finding in enumerate(findings) if finding}:
-        places = list(others)
         changes: dict[str, list[Any]] = {
             "detector": [finding.detector for finding in others.values()],
-            "score": [None] * len(places),
-            "family": [None] * len(places),
+            "score": [None] * len(others),
+            "family": [None] * len(others),
             "dst_ip": [finding.target for finding in others.values()],
             "dst_port": [finding.port for finding in others.values()],
             "reason": [finding.text for finding in others.values()],
         }
-        alerts = alerts.with_columns(
-            alerts[name].scatter(places, pl.Series(values, dtype=alerts[name].dtype))
-            for name, values in changes.items()
-        )
-    return alerts.insert_column(0, pl.Series("id", _ids(alerts), pl.String))
+        for name, values in changes.items():
+            columns[name] = (
+                columns[name].clone().scatter(list(others), pl.Series(values, dtype=columns[name].dtype))
+            )
+    named = columns | {"time": columns["time"].cast(pl.Int64)}
+    identities = (named[name].to_list() for name in _IDENTITY)
+    return pl.DataFrame({"id": pl.Series(list(map(_id, *identities))), **columns})
 
 
-def _ids(alerts: pl.DataFrame) -> list[str]:
+def _id(
+    detector: str, src: str | None, dst: str | None, port: int | None, time: int | None, flow: str | None
+) -> str:
     """BLAKE2b-80 of `detector|src_ip|dst_ip|dst_port|microseconds|flow_id`, in hexadecimal."""
-    return [
-        blake2b(text, digest_size=10).hexdigest() for text in alerts.select(_IDENTITY).to_series().to_list()
-    ]
+    numbers = f"{'' if port is None else port}|{'' if time is None else time}"
+    return blake2b(
+        f"{detector}|{src or ''}|{dst or ''}|{numbers}|{flow or ''}".encode(), digest_size=10
+    ).hexdigest()

@@ -3,6 +3,7 @@
 import orjson
 import polars as pl
 
+from flowweir.arrays import Ints
 from flowweir.detection.alerts import MODEL
 from flowweir.flows.table import SCHEMA, json_lines
 from flowweir.model.bundle import Bundle
@@ -10,18 +11,28 @@ from flowweir.model.drivers import drivers
 
 
 def describe_samples(
-    flows: pl.DataFrame, alerts: pl.DataFrame, bundle: Bundle
-) -> tuple[list[str], list[str]]:
-    """Each flow as a native record with what raised its alert, and each alert's fuller reason."""
-    records = json_lines(flows[list(SCHEMA)].hstack(alerts["score", "community_id"])).split("\n")
-    samples, reasons = [], []
-    for record, detector, reason, driven_by in zip(
-        records, alerts["detector"], alerts["reason"], drivers(bundle, flows), strict=False
+    flows: pl.DataFrame, alerts: pl.DataFrame, places: Ints, bundle: Bundle
+) -> tuple[list[str], pl.Series]:
+    """The flows at these places as native records with what raised their alerts, and all alerts' reasons,
+    which for these say more."""
+    raised = [
+        alerts.get_column("score"),
+        alerts.get_column("community_id"),
+        alerts.get_column("detector").alias("raised_by"),
+    ]
+    records = pl.DataFrame([*map(flows.get_column, SCHEMA), *raised])[places]
+    samples, reasons = [], alerts.get_column("reason").to_list()
+    for at, record, detector, driven_by in zip(
+        places.tolist(),
+        json_lines(records).split("\n"),
+        records.get_column("raised_by").to_list(),
+        drivers(bundle, flows[places] if bundle.own_columns else records),
+        strict=False,
     ):
         driven_by = driven_by if detector == MODEL else {}
-        samples.append(
-            f'{record[:-1]},"raised_by":"{detector}","drivers":{orjson.dumps(driven_by).decode()}}}'
-        )
-        named = ", ".join(f"{feature} = {value:g}" for feature, value in driven_by.items())
-        reasons.append(f"{reason}; driven by {named}" if named else reason)
-    return samples, reasons
+        samples.append(f'{record[:-1]},"drivers":{orjson.dumps(driven_by).decode()}}}')
+        if driven_by:
+            reasons[at] += "; driven by " + ", ".join(
+                [f"{name} = {value:g}" for name, value in driven_by.items()]
+            )
+    return samples, pl.Series("reason", reasons)

@@ -47,6 +47,7 @@ REJECTION_REASONS = (
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_QUOTED = 4096
+_WRITTEN_TIMES = pl.col(TIME).dt.replace_time_zone(None).dt.to_string("iso:strict") + "Z"
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +95,8 @@ class Batch:
 
 def concat(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Stack flow tables, which may carry different formats' own columns."""
+    if len(tables) == 1:
+        return tables[0]
     columns = tables[0].columns
     same = all(table.columns == columns for table in tables[1:])
     return pl.concat(tables, how="vertical" if same else "diagonal", rechunk=False)
@@ -109,12 +112,20 @@ def own_columns(flows: pl.DataFrame) -> list[str]:
 
 
 def json_lines(table: pl.DataFrame) -> str:
-    """A table as JSON lines, with its times in RFC 3339."""
-    return table.with_columns(
-        pl.col(TIME).dt.replace_time_zone(None).dt.to_string("iso:strict") + "Z"
-    ).write_ndjson()
+    """A table without nested objects as JSON lines, with its times in RFC 3339."""
+    if not table.height:
+        return ""
+    # Polars' writer of lines takes a millisecond to start. A bare quote cannot be part of a value.
+    opening = f'{{"{table.columns[0]}":'
+    records = table.with_columns(_WRITTEN_TIMES).write_json()
+    return records[1:-1].replace("," + opening, "\n" + opening) + "\n"
+
+
+def rfc3339(microseconds: int) -> str:
+    seconds, fraction = divmod(microseconds, SECOND)
+    return f"{_whole_seconds(seconds)}.{fraction:06}Z"
 
 
 @lru_cache(maxsize=4096)
-def rfc3339(microseconds: int) -> str:
-    return (_EPOCH + timedelta(microseconds=microseconds)).isoformat(timespec="microseconds")[:-6] + "Z"
+def _whole_seconds(seconds: int) -> str:
+    return (_EPOCH + timedelta(seconds=seconds)).isoformat()[:-6]

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from flowweir import archive
-from flowweir.arrays import Floats
+from flowweir.arrays import Floats, kernel, read_only
 from flowweir.errors import FlowweirError
 from flowweir.model import features as feature_sets
 from flowweir.model.predictors import Predictor, as_data, from_data
@@ -21,6 +21,7 @@ FORMAT = "flowweir-bundle"
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped.bundle")
 SCORE = "score"
+LARGEST_SCALED = 1e30  # Single precision can hold it.
 
 References = dict[str, Reference]  # By feature, and for the score.
 
@@ -51,26 +52,27 @@ class Bundle:
         return feature_sets.own_columns_of(self.features)
 
     def imputed(self, flows: pl.DataFrame) -> Floats:
-        matrix = feature_sets.feature_matrix(flows, self.features)
-        np.copyto(matrix, self.medians, where=np.isnan(matrix))
-        return matrix
+        return self._prepared(flows, np.zeros_like(self.means), np.ones_like(self.scales), np.inf)
+
+    def scaled(self, flows: pl.DataFrame) -> Floats:
+        return self._prepared(flows, self.means, self.scales, LARGEST_SCALED)
+
+    def _prepared(self, flows: pl.DataFrame, means: Floats, scales: Floats, largest: float) -> Floats:
+        matrix = np.empty((len(self.features), flows.height))
+        for at, values in enumerate(feature_sets.feature_columns(flows, self.features)):
+            _prepare(read_only(values), self.medians[at], means[at], scales[at], largest, matrix[at])
+        return matrix.T
 
     def score(self, flows: pl.DataFrame) -> Floats:
         """The probability that each flow is not benign."""
-        return self.predictor.predict(self._scaled(flows))
+        return self.predictor.predict(self.scaled(flows))
 
     def families(self, flows: pl.DataFrame) -> pl.Series | None:
         """Each flow's most likely attack family, whatever its score. None for a binary model."""
         if not self.attack_families:
             return None
-        likeliest = self.predictor.probabilities(self._scaled(flows))[:, 1:].argmax(axis=1)
+        likeliest = self.predictor.probabilities(self.scaled(flows))[:, 1:].argmax(axis=1)
         return pl.Series("family", self.attack_families, pl.String).gather(likeliest)
-
-    def _scaled(self, flows: pl.DataFrame) -> Floats:
-        matrix = self.imputed(flows)
-        matrix -= self.means
-        matrix /= self.scales
-        return matrix.clip(-1e30, 1e30, out=matrix)
 
     def samples(self, flows: pl.DataFrame) -> dict[str, Floats]:
         """What drift compares: each feature after imputation, as in the transfer paper, and the score."""
@@ -156,3 +158,10 @@ class Bundle:
 
 def _fields(instance: Any) -> dict[str, Any]:
     return {member.name: getattr(instance, member.name) for member in fields(instance)}
+
+
+@kernel
+def _prepare(values: Floats, median: float, mean: float, scale: float, largest: float, out: Floats) -> None:
+    for at in range(len(out)):
+        value = values[at] if np.isfinite(values[at]) else median
+        out[at] = min(max((value - mean) / scale, -largest), largest)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from flowweir.arrays import Floats
-from flowweir.model.bundle import Bundle
+from flowweir.model.bundle import LARGEST_SCALED, Bundle
 
 MAX_DRIVERS = 3
 
@@ -15,13 +15,10 @@ def drivers(bundle: Bundle, flows: pl.DataFrame) -> list[dict[str, float]]:
     """For each flow, its values of the features whose benign median would lower its score most."""
     values = bundle.imputed(flows)
     rows, width = values.shape
-    typical = _typical(bundle)
     # Each flow as it is, then with one feature at a time made typical.
-    variants = np.where(np.eye(width + 1, width, -1, dtype=bool), typical, values[:, None, :]).reshape(
-        -1, width
-    )
-    scaled = ((variants - bundle.means) / bundle.scales).clip(-1e30, 1e30)
-    logits = _logit(bundle.predictor.predict(scaled)).reshape(rows, width + 1)
+    variants = np.repeat(bundle.scaled(flows).T[:, None, :], width + 1, axis=1)
+    variants[np.arange(width), np.arange(width) + 1] = _typical(bundle)[:, None]
+    logits = _logit(bundle.predictor.predict(variants.reshape(width, -1).T)).reshape(width + 1, rows).T
     falls = logits[:, :1] - logits[:, 1:]
     best = np.argsort(-falls, axis=1, kind="stable")[:, :MAX_DRIVERS]
     chosen = zip(
@@ -42,7 +39,11 @@ def drivers(bundle: Bundle, flows: pl.DataFrame) -> list[dict[str, float]]:
 @lru_cache(maxsize=2)
 def _typical(bundle: Bundle) -> Floats:
     references = (bundle.references["benign"][name] for name in bundle.features)
-    return np.array([reference.points[np.searchsorted(reference.through, 0.5)] for reference in references])
+    medians = np.array(
+        [reference.points[np.searchsorted(reference.through, 0.5)] for reference in references]
+    )
+    scaled: Floats = ((medians - bundle.means) / bundle.scales).clip(-LARGEST_SCALED, LARGEST_SCALED)
+    return scaled
 
 
 def _logit(scores: Floats) -> Floats:

@@ -1,6 +1,8 @@
 """The rows of one partition or file that wait for their turn."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,7 +17,7 @@ def _no_times() -> Ints:
 
 def end_times(flows: pl.DataFrame) -> Ints:
     ends = flows.get_column("end")
-    return (ends.to_physical().fill_null(NO_TIME) if ends.has_nulls() else ends).to_numpy().view(np.int64)
+    return (ends.cast(pl.Int64).fill_null(NO_TIME) if ends.has_nulls() else ends).to_numpy().view(np.int64)
 
 
 @dataclass
@@ -29,6 +31,15 @@ class Lane:
     undecided: Ints = field(default_factory=_no_times)
     clock: int = NO_TIME
     released_clock: int = NO_TIME
+
+    @cached_property
+    def _rising(self) -> int:
+        """How many of `clocks` come before the first that is lower than the last."""
+        back = self.clocks[1:] < self.clocks[:-1]
+        return int(back.argmax()) + 1 if back.any() else len(self.clocks)
+
+    def saved(self) -> dict[str, Any]:
+        return {member.name: getattr(self, member.name) for member in fields(self)}
 
     def add(self, rows: pl.DataFrame) -> None:
         gone_ahead = len(self.undecided) - (self.height - len(self.clocks))
@@ -51,8 +62,7 @@ class Lane:
         """How many decided rows come before the clock next turns back."""
         if not len(self.clocks) or self.clocks[0] < self.released_clock:
             return 0
-        back = self.clocks[1:] < self.clocks[:-1]
-        return int(back.argmax()) + 1 if back.any() else len(self.clocks)
+        return self._rising
 
     def take(self, count: int) -> tuple[list[pl.DataFrame], Ints, Ints]:
         taken, wanted = [], count
@@ -62,12 +72,16 @@ class Lane:
                 piece = piece.slice(0, wanted)
             taken.append(piece)
             wanted -= piece.height
+        self._rising -= count
         clocks, self.clocks = self.clocks[:count], self.clocks[count:]
+        if not self._rising:
+            del self._rising
         accepted, self.accepted = self.accepted[:count], self.accepted[count:]
         self.height -= count
         self.released_clock = int(clocks[-1])
         return taken, clocks, accepted
 
     def _append(self, clocks: Ints, accepted: Ints) -> None:
+        vars(self).pop("_rising", None)
         self.clocks = np.concatenate([self.clocks, clocks])
         self.accepted = np.concatenate([self.accepted, accepted])

@@ -37,6 +37,11 @@ class Timeline:
         fronts = [(lane.clock, number) for lane, number in lanes if lane.before_rewind() == len(lane.clocks)]
         return [number for _, number in sorted(fronts)]
 
+    def ready(self, unread: Collection[int]) -> int | None:
+        """How many rows could go now, or None if the merge waits for no lane."""
+        awaited = self.awaited(unread)
+        return sum(self._ready(awaited[0]).values()) if awaited else None
+
     def release(self, unread: Collection[int]) -> Iterator[pl.DataFrame]:
         """Rows whose turn has come, with `clock` and `epoch` columns. A table never spans two epochs.
 
@@ -51,8 +56,8 @@ class Timeline:
                 if len(lane.clocks) and lane.released_clock > lane.clocks[0] >= self.clock - BEHIND:
                     lane.released_clock = NO_TIME
             awaited = self.awaited(unread)
-            if parts := self._take_ready(awaited[0] if awaited else None):
-                yield from self._merged(parts)
+            if ready := self._ready(awaited[0] if awaited else None):
+                yield from self._merged([self.lanes[number].take(count) for number, count in ready.items()])
             elif not awaited and any(len(lane.clocks) for lane in self.lanes.values()):
                 # Every lane with rows left turns back.
                 self.clock = NO_TIME
@@ -60,16 +65,16 @@ class Timeline:
             else:
                 return
 
-    def _take_ready(self, awaited: int | None) -> list[tuple[list[pl.DataFrame], Ints, Ints]]:
-        parts = []
+    def _ready(self, awaited: int | None) -> dict[int, int]:
+        counts = {}
         for number, lane in sorted(self.lanes.items()):
             count = lane.before_rewind()
             if count and awaited is not None:
                 side: Any = "right" if number <= awaited else "left"
-                count = int(np.searchsorted(lane.clocks[:count], self.lanes[awaited].clock, side))
+                count = int(lane.clocks[:count].searchsorted(self.lanes[awaited].clock, side))
             if count:
-                parts.append(lane.take(count))
-        return parts
+                counts[number] = count
+        return counts
 
     def _merged(self, parts: list[tuple[list[pl.DataFrame], Ints, Ints]]) -> Iterator[pl.DataFrame]:
         tables, lane_clocks, accepted_ends = zip(*parts, strict=True)
@@ -103,7 +108,7 @@ class Timeline:
         return self.lanes[number]
 
     def snapshot(self) -> dict[str, Any]:
-        lanes = {str(number): dict(vars(lane)) for number, lane in sorted(self.lanes.items())}
+        lanes = {str(number): lane.saved() for number, lane in sorted(self.lanes.items())}
         return {"clock": self.clock, "epoch": self.epoch, "outliers": self.outliers, "lanes": lanes}
 
     def restore(self, state: dict[str, Any]) -> None:
