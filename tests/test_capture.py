@@ -158,6 +158,27 @@ def test_a_quiet_link_gives_its_flows_and_sigterm_gives_the_rest(inside, tmp_pat
     assert "from 3 packets" in (tmp_path / "log").read_text()  # It sent none of its own.
 
 
+def test_capture_sends_arrow_batches_to_kafka(inside, tmp_path):
+    serve = "from tests.mock_kafka import *; print((broker := MockKafka()).address, flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+    with subprocess.Popen([*inside, sys.executable, "-c", serve], **pipes) as broker:
+        topic = "--kafka", broker.stdout.readline().strip(), "--topic", "flows"
+        with capturing(
+            inside, tmp_path, "lo", "--filter", "port 9", "--encoding", "arrow", *topic
+        ) as process:
+            knock = "import socket; socket.socket().connect_ex(('127.0.0.1', 9))"
+            subprocess.run([*inside, sys.executable, "-c", knock], check=True)
+            process.terminate()
+            assert process.wait(60) == 0
+        read = (
+            "from flowweir import config, kafka; import sys;"
+            f"(message,) = kafka.latest_messages(config.Config(kafka='{topic[1]}', topic='flows'), 9);"
+            "sys.stdout.buffer.write(message.value())"
+        )
+        batch = pl.read_ipc_stream(subprocess.check_output([*inside, sys.executable, "-c", read]))
+    assert batch["dst_port", "state"].rows() == [(9, "refused")]
+
+
 def test_capture_says_so_when_its_interface_goes_away(inside, tmp_path):
     def ip(*arguments):
         subprocess.run([*inside, "ip", "link", *arguments], check=True)
@@ -175,6 +196,7 @@ def test_capture_says_so_when_its_interface_goes_away(inside, tmp_path):
         ([], ["eth7"], "there is no interface eth7"),
         ([], ["lo", "--filter", "tcp and and"], "BPF filter"),
         ([], ["lo", "--topic", "flows"], "give --kafka"),
+        ([], ["lo", "--encoding", "arrow"], "is for Kafka"),
         (["setpriv", "--bounding-set=-net_raw"], ["lo"], "needs root"),
     ],
 )

@@ -27,6 +27,8 @@ def scan(
     startup.use_one_thread()
     startup.keep_memory_small()
     startup.hide_scipy()
+    # Modules and incidents are many small objects with few cycles, so frequent collections only cost time.
+    gc.set_threshold(100_000)
     from flowweir import scan as scanning
     from flowweir.config import load_config
     from flowweir.engine import Engine
@@ -44,8 +46,7 @@ def scan(
     )
     bundle = Bundle.load(config.model)
     reading = config.reading(bundle.own_columns)
-    # Incidents are many small objects with few cycles, so frequent collections only cost time.
-    gc.set_threshold(100_000)
+    gc.freeze()
     with display.progress(bar=False) as progress:
         task = progress.add_task("Scanning")
         result = scanning.scan(
