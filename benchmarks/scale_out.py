@@ -15,6 +15,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from confluent_kafka import Consumer, TopicPartition
+
 from benchmarks import workload
 from benchmarks.daemon import MESSAGES_A_PARTITION, usage
 from flowweir.demo.traffic import Traffic, in_order
@@ -51,6 +53,12 @@ def records(flows: int) -> list[bytes]:
     return table.write_ndjson().encode().splitlines()
 
 
+def wait_for_commits(broker: MockKafka, partitions: int, messages: int) -> None:
+    every = [TopicPartition(TOPIC, partition) for partition in range(partitions)]
+    with closing(Consumer({"bootstrap.servers": broker.address, "group.id": "flowweir"})) as client:
+        eventually(lambda: sum(commit.offset for commit in client.committed(every)) == messages, 600, 0.2)
+
+
 def run(folder: Path, bundle: Path, lines: list[bytes], scorers: int, has_fault: bool = False) -> Result:
     """With no scorers, one daemon does it all."""
     partitions = max(2 * SCORERS, -(-len(lines) // MESSAGES_A_PARTITION))
@@ -74,7 +82,7 @@ def run(folder: Path, bundle: Path, lines: list[bytes], scorers: int, has_fault:
         if has_fault:
             share = len(lines) / scorers / 3
             victim = eventually(
-                lambda: next((s for s in team if s.metrics()["scorer_flows_total"] > share), None), 600
+                lambda: next((s for s in team if s.metrics()["scorer_flows_total"] > share), None), 600, 0.2
             )
             killed.append(usage(victim)[0])
             victim.kill()
@@ -82,9 +90,9 @@ def run(folder: Path, bundle: Path, lines: list[bytes], scorers: int, has_fault:
             team.append(launch("score").started())
             start_up.append(usage(team[-1])[0])
         everyone = [head, *team]
-        eventually(
-            lambda: (m := head.metrics())["flows_total"] and not m["source_lag_messages"], 600, pause=1
-        )
+        # A scrape costs the daemon CPU, so those wait until the work is nearly done.
+        wait_for_commits(broker, partitions, len(lines))
+        eventually(lambda: not head.metrics()["source_lag_messages"], 600, pause=1)
         spent = [usage(process)[0] for process in everyone]
         time.sleep(3)
         before = sum(usage(process)[0] for process in everyone)

@@ -131,6 +131,9 @@ def test_a_state_folder_changes_roles_and_counts_each_flow_once(own_site, size_m
         site.send([conn(10 * turn + n) for n in range(8)], partition=lambda at: at)
         daemon = site.start("--role", role, *(["--group", "new"] if role == "correlate" else []))
         assert caught_up(daemon, 8 * turn)["flows_total"] == 8 * turn
+        eventually(
+            lambda stored=daemon.incidents, flows=8 * turn: sum(i["alerts"] for i in stored()) == flows
+        )
         daemon.kill() if turn == 2 else daemon.stop()
     scorer.stop()
     assert len(flow_ids(daemon)) == len(daemon.output("alerts")) == 32

@@ -13,9 +13,9 @@ from flowweir.config import Config
 from flowweir.errors import FlowweirError
 from flowweir.logs import log, warn_rarely
 
-MAX_MESSAGES = 10_000
-MAX_BYTES = 4 << 20
+_BACKLOG_MESSAGES = 20_000
 _BACKLOG_POLL_SECONDS = 0.1
+_QUIET_POLL_SECONDS = 0.2
 _PROBE_SECONDS = 1
 _PROBE_TIMEOUT = 4
 _CLOSE_SECONDS = 5
@@ -25,6 +25,8 @@ class KafkaReader:
     """Subclasses decide which partitions are read, and from where."""
 
     poll_seconds = 0.015
+    most_messages = 10_000
+    most_bytes = 4 << 20
 
     def __init__(self, config: Config, topic: str, **defaults: Any) -> None:
         self._consumer = kafka.consumer(config, self._on_commit, **defaults)
@@ -36,6 +38,7 @@ class KafkaReader:
         self.failed_commits = 0
         self.lag = 0
         self._batch = 16
+        self._is_quiet = False
         self._partitions: frozenset[int] = frozenset()
         self._positions: dict[int, int] = {}
         self._committed: dict[int, int] = {}
@@ -71,13 +74,20 @@ class KafkaReader:
     def _consume(self) -> tuple[list[Message], dict[int, int]]:
         """Messages, and the offset of each partition whose last event was reaching its end."""
         # In a backlog nobody waits for a quick answer, and full batches cost less.
-        seconds = _BACKLOG_POLL_SECONDS if self.lag > 2 * MAX_MESSAGES else self.poll_seconds
-        messages = self._consumer.consume(self._batch, seconds)
+        seconds = _BACKLOG_POLL_SECONDS if self.lag > _BACKLOG_MESSAGES else self.poll_seconds
+        if not self._is_quiet:
+            messages = self._consumer.consume(self._batch, seconds)
+        # `poll` returns with the first message, so it can wait long at no cost in latency.
+        elif (first := self._consumer.poll(_QUIET_POLL_SECONDS)) is not None:
+            messages = [first, *self._consumer.consume(self._batch - 1, seconds)]
+        else:
+            messages = []
+        self._is_quiet = not messages
         if messages:
             # A message can hold thousands of records, so size the next batch in bytes.
             sample = messages[:: len(messages) // 16 + 1]
             size = max(1, sum(map(len, sample)) // len(sample))
-            self._batch = min(max(1, MAX_BYTES // size), 4 * self._batch, MAX_MESSAGES)
+            self._batch = min(max(1, self.most_bytes // size), 4 * self._batch, self.most_messages)
         ends: dict[int, int] = {}
         events = list(filter(Message.error, messages))
         for event in reversed(events):

@@ -29,7 +29,10 @@ _ASK_SECONDS = 5
 
 
 class GroupSource(KafkaReader):
-    poll_seconds = 0.05  # Every step has a fixed cost, in each scorer and again in the correlator.
+    # Each partition in a step makes a batch, which has a fixed cost here and again in the correlator.
+    poll_seconds = 0.05
+    most_messages = 40_000
+    most_bytes = 16 << 20
 
     def __init__(self, config: Config) -> None:
         protocol = (config.librdkafka | config.librdkafka_consumer).get("group.protocol")

@@ -36,7 +36,7 @@ class ScoredIntake:
             except BadBatch as error:
                 quoted = value[:_QUOTED_BYTES].decode(errors="backslashreplace")
                 why = Rejection(
-                    0, "unknown_format", f"a message of the scored topic is refused: {error}", quoted
+                    0, "bad_batch", f"a message of the scored topic is refused: {error}", quoted
                 )
                 taken.dead_letters.append(read.place(self._topic, message, 0) | why.described())
             else:

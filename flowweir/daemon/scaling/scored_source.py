@@ -36,7 +36,8 @@ class ScoredRead(Read):
 class ScoredSource(KafkaSource):
     def __init__(self, config: Config, pipeline: Callable[[], Pipeline]) -> None:
         # Kafka refuses commits from outside a group that has members.
-        super().__init__(config, config.scored_topic, **{"group.id": f"{config.group}.correlate"})
+        settings = {"group.id": f"{config.group}.correlate", "fetch.wait.max.ms": 50}
+        super().__init__(config, config.scored_topic, **settings)
         self.name = f"{config.topic} through {config.scored_topic}"
         self._pipeline = pipeline
         self._input = InputEnds(config)
