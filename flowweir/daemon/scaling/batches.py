@@ -1,10 +1,12 @@
 """A message on the scored topic: all that a stretch of one input partition became.
 
-It is a mark, a version, two lengths, the tags as JSON, the records that are not flows as JSON, and the flows
-as an Arrow stream.
+It is a mark, a version, two lengths and a checksum; then the tags as JSON, the records that are not flows as
+JSON, and the flows as an Arrow stream. Checking the flows' values again would cost what decoding did, so the
+checksum stands for that.
 """
 
 import struct
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -22,7 +24,7 @@ from flowweir.flows.table import ONE_WAY, OPTIONAL, REJECTION_REASONS, SCHEMA
 
 FORMAT_VERSION = 1
 _MARK = b"\xffflowweir scored"
-_HEAD = struct.Struct(f"<{len(_MARK)}sHII")
+_HEAD = struct.Struct(f"<{len(_MARK)}sHIII")
 _REQUIRED = {**SCHEMA, "offset": pl.Int64(), "line": pl.UInt32(), "score": pl.Float64()}
 _KNOWN = {**_REQUIRED, **OPTIONAL, **ONE_WAY, "partition": pl.Int64()}
 
@@ -85,7 +87,10 @@ def pack(
     head, others = tags.model_dump_json().encode(), b""
     if dead_letters or skipped:
         others = orjson.dumps({"dead_letters": dead_letters, "skipped": skipped or {}})
-    return b"".join([_HEAD.pack(_MARK, FORMAT_VERSION, len(head), len(others)), head, others, flows])
+    checksum = zlib.crc32(flows, zlib.crc32(head + others))
+    return b"".join(
+        [_HEAD.pack(_MARK, FORMAT_VERSION, len(head), len(others), checksum), head, others, flows]
+    )
 
 
 def tags_of(value: bytes) -> Tags:
@@ -98,6 +103,8 @@ def tags_of(value: bytes) -> Tags:
 
 def contents_of(value: bytes) -> Contents:
     others_at, flows_at = _bounds(value)
+    if zlib.crc32(memoryview(value)[_HEAD.size :]) != _HEAD.unpack_from(value)[-1]:
+        raise ipc.BadBatch("it is damaged: its checksum is wrong")
     others = _parsed(_Others, value[others_at:flows_at] or b"{}")
     flows = _checked(ipc.read(value[flows_at:])) if flows_at < len(value) else None
     return Contents(flows, [letter.model_dump() for letter in others.dead_letters], others.skipped)
@@ -115,7 +122,7 @@ def refuse_as_input(topic: str, read: Read) -> None:
 def _bounds(value: bytes) -> tuple[int, int]:
     if not value.startswith(_MARK) or len(value) < _HEAD.size:
         raise ipc.BadBatch("it is not a scorer's batch")
-    _, version, tags, others = _HEAD.unpack_from(value)
+    _, version, tags, others, _ = _HEAD.unpack_from(value)
     if version != FORMAT_VERSION:
         raise ipc.BadBatch(f"it is in format {version}; run one version of flowweir in every role")
     if _HEAD.size + tags + others > len(value):

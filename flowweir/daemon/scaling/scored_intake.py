@@ -35,9 +35,7 @@ class ScoredIntake:
                 contents = contents_of(value)
             except BadBatch as error:
                 quoted = value[:_QUOTED_BYTES].decode(errors="backslashreplace")
-                why = Rejection(
-                    0, "bad_batch", f"a message of the scored topic is refused: {error}", quoted
-                )
+                why = Rejection(0, "bad_batch", f"a message of the scored topic is refused: {error}", quoted)
                 taken.dead_letters.append(read.place(self._topic, message, 0) | why.described())
             else:
                 self._take_batch(tags, contents, offset, taken)
