@@ -2,7 +2,7 @@
 
 python -m benchmarks.scale_out [--flows N] [--rounds N]
 
-In one run nothing goes wrong. In another, a scorer is killed a third of the way in, and a new one joins.
+In one run nothing goes wrong. In another, a scorer is killed with part of its share done, and a new one joins.
 """
 
 import argparse
@@ -53,6 +53,11 @@ def records(flows: int) -> list[bytes]:
     return table.write_ndjson().encode().splitlines()
 
 
+def is_midway(scorer: Daemon) -> bool:
+    metrics = scorer.metrics()
+    return 0 < metrics["scorer_lag_messages"] < 4 * metrics["scorer_flows_total"]
+
+
 def wait_for_commits(broker: MockKafka, partitions: int, messages: int) -> None:
     every = [TopicPartition(TOPIC, partition) for partition in range(partitions)]
     with closing(Consumer({"bootstrap.servers": broker.address, "group.id": "flowweir"})) as client:
@@ -80,10 +85,7 @@ def run(folder: Path, bundle: Path, lines: list[bytes], scorers: int, has_fault:
             start_up += pool.map(lambda scorer: usage(scorer.started())[0], team)
         killed = []
         if has_fault:
-            share = len(lines) / scorers / 3
-            victim = eventually(
-                lambda: next((s for s in team if s.metrics()["scorer_flows_total"] > share), None), 600, 0.2
-            )
+            victim = eventually(lambda: next(filter(is_midway, team), None), 600)
             killed.append(usage(victim)[0])
             victim.kill()
             team.remove(victim)
