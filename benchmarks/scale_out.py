@@ -2,7 +2,7 @@
 
 python -m benchmarks.scale_out [--flows N] [--rounds N]
 
-In one run nothing goes wrong. In another, a scorer is killed with part of its share done, and a new one joins.
+In one run nothing goes wrong. In another, a scorer is killed midway, and a new one joins.
 """
 
 import argparse

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import threading
 from contextlib import closing
 from dataclasses import replace
 from itertools import count
@@ -100,7 +101,7 @@ def test_another_model_is_refused_until_its_scorer_reloads(own_site, size_model,
 
     with closing(Monitor(tmp_path, correlator, [scorer])) as monitor:
         eventually(lambda: monitor.query("flowweir_scorer_flows_total") == [10])
-        assert monitor.query("sum(flowweir_flows_total)") == [10]
+        assert eventually(lambda: monitor.query("sum(flowweir_flows_total)")) == [10]
         for panel in panels(SCORERS_SECTION):
             for target in panel["targets"]:
                 assert len(eventually(lambda query=target["expr"]: monitor.query(query), 20)) == 1
@@ -142,17 +143,26 @@ def test_a_state_folder_changes_roles_and_counts_each_flow_once(own_site, size_m
 def test_a_busy_partition_with_a_slow_clock_holds_no_other_back(own_site, size_model):
     site = own_site
     scorer, correlator = site.scorer("--model", size_model), site.start(*CORRELATE, "--model", size_model)
-    times = count()
+    producer, done = Producer({"bootstrap.servers": site.broker, "linger.ms": 2}), threading.Event()
+
+    numbers = count()
 
     def keep_sending():
-        for _ in range(10):
-            site.send([conn(next(times) / 100, alerts=False)])
-        return correlator.metrics()
+        while not done.wait(0.001):
+            producer.produce(site.topic, json.dumps(conn(next(numbers) / 1000, alerts=False)), partition=0)
+            producer.poll(0)
+        producer.flush()
 
     scorer.started().wait_for_partitions()
-    eventually(lambda: keep_sending()["flows_total"] > 50, pause=0)
-    site.send([conn(1800)], partition=1)
-    assert eventually(lambda: keep_sending()['alerts_total{detector="model"}'], 20, pause=0) == 1
+    sender = threading.Thread(target=keep_sending)
+    sender.start()
+    try:
+        correlator.wait_for_flows(500)
+        site.send([conn(1800)] * 5, partition=1)  # Enough of them to set their partition's clock.
+        eventually(lambda: correlator.metrics()['alerts_total{detector="model"}'] == 5, 20)
+    finally:
+        done.set()
+        sender.join()
 
 
 def test_the_scored_topic_follows_an_input_that_grows_and_is_recreated(noida, tmp_path, size_model):  # noqa: F811
