@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
+from math import ceil
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,7 +27,7 @@ from flowweir.detection.samples import describe_samples
 from flowweir.detection.slots import Slots
 from flowweir.detection.view import SERVICE, View, view_of
 from flowweir.flows.community_id import community_ids
-from flowweir.flows.table import SCHEMA, SECOND
+from flowweir.flows.table import SCHEMA, SECOND, count_alerts
 from flowweir.model.bundle import Bundle
 from flowweir.model.features import IS_EMPTY
 from flowweir.settings import EngineSettings
@@ -35,7 +36,8 @@ from flowweir.timeline.merge import Timeline
 DETECTORS = (MODEL, *watch.DETECTORS, *SENSORS)
 # A budget alerts on 1% of conversations by design, so it takes more of its alerts to mean something.
 _PERSISTENT_ALERTS = {False: 25, True: 250}
-_MAX_BATCH = 65_000
+# Large pieces spread the fixed costs, but an alert takes ten times the memory of a flow.
+_MAX_FLOWS, _MAX_ALERTS = 65_000, 8000
 
 
 class Stateful(Protocol):
@@ -73,9 +75,10 @@ class Engine:
     def step(self, unread: Collection[int] = ()) -> Iterator[Findings]:
         """Work through the rows added to `timeline` whose turn has come, a bounded piece at a time."""
         for released in self.timeline.release(unread):
-            pieces = -(-released.height // _MAX_BATCH)
-            for flows in released.iter_slices(-(-released.height // pieces)):
-                yield Findings(self.advance(self.score(flows)), self.correlator.incidents.drain())
+            for scored in map(self.score, _pieces(released, released.height / _MAX_FLOWS)):
+                likely = np.count_nonzero(scored.get_column("score").to_numpy() >= self.threshold)
+                for piece in _pieces(scored, (likely + count_alerts(scored)) / _MAX_ALERTS):
+                    yield Findings(self.advance(piece), self.correlator.incidents.drain())
 
     def score(self, flows: pl.DataFrame) -> pl.DataFrame:
         """Rows that come with a score keep it."""
@@ -264,6 +267,10 @@ def warm_up(bundle: Bundle) -> None:
     engine = Engine(bundle, EngineSettings(table_rows=1024))
     engine.timeline.add(0, pl.DataFrame([flow] * 3, SCHEMA))
     list(engine.step())
+
+
+def _pieces(rows: pl.DataFrame, count: float) -> Iterator[pl.DataFrame]:
+    return rows.iter_slices(ceil(rows.height / max(1, ceil(count))))
 
 
 def _known(rows: Ints, view: View, verdicts: Verdicts, standing: Standing) -> Ints:

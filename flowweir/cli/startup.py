@@ -5,7 +5,7 @@ import platform
 import sys
 from typing import Any
 
-_MALLOPT = {-8: 2, -3: 16 << 20, -1: 32 << 20}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
+_MALLOPT = {-8: 2, -3: 16 << 20, -1: 64 << 20}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
 _RESTARTED = "FLOWWEIR_RESTARTED"
 
 
