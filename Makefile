@@ -22,6 +22,7 @@ model: $(VENV)/.dev
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.daemon
+	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.fidelity $(DATA)
 	$(BIN)/python -m benchmarks.formats $(DATA)
 	$(BIN)/python -m benchmarks.detection $(DATA)

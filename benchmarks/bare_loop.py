@@ -6,18 +6,19 @@ python -m benchmarks.bare_loop ADDRESS TOPIC COUNT consume|json|bare|pandas|kafk
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-import kafka
 import numpy as np
 import orjson
-import pandas as pd
 import polars as pl
 import xgboost
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
+from benchmarks.peers.consuming import batches
 from flowweir.model.bundle import Bundle
 from flowweir.model.features import feature_matrix
+
+Work = Callable[[list[bytes]], object]
 
 NAMES = {
     "id.resp_p": "dst_port",
@@ -35,6 +36,8 @@ SCHEMA = {
 
 def kafka_python(address: str, topic: str, count: int) -> float:
     """Consuming only, and at its best: without checksums."""
+    import kafka
+
     consumer = kafka.KafkaConsumer(
         bootstrap_servers=address,
         api_version=(2, 3),
@@ -53,6 +56,8 @@ def kafka_python(address: str, topic: str, count: int) -> float:
 
 
 def with_pandas(values: list[bytes]) -> pl.DataFrame:
+    import pandas as pd
+
     frame = pd.DataFrame.from_records(list(map(orjson.loads, values)), columns=list(SCHEMA))
     numbers = {name: frame[name].to_numpy(float) for name in ("duration", *NAMES)}
     flags = {"is_tcp": frame["proto"] == "tcp", "has_failed": frame["conn_state"].isin(FAILED)}
@@ -64,40 +69,47 @@ def with_polars(values: list[bytes]) -> pl.DataFrame:
     return table.with_columns(is_tcp=pl.col("proto") == "tcp", has_failed=pl.col("conn_state").is_in(FAILED))
 
 
+def scorer(decode: Callable[[list[bytes]], pl.DataFrame], bundle_path: Path, booster_path: Path) -> Work:
+    bundle = Bundle.load(bundle_path)
+    booster = xgboost.Booster({"nthread": 1}, model_file=booster_path)
+    booster.set_param("nthread", 1)
+
+    def score(values: list[bytes]) -> None:
+        table = decode(values).rename(NAMES)
+        state = pl.when("has_failed").then(pl.lit("refused")).otherwise(pl.lit("established"))
+        table = table.with_columns(proto=pl.when("is_tcp").then(6).otherwise(17), state=state)
+        table = table.cast({"dst_port": pl.UInt16})
+        matrix = feature_matrix(table, bundle.features)
+        booster.inplace_predict(
+            (np.where(np.isnan(matrix), bundle.medians, matrix) - bundle.means) / bundle.scales
+        )
+
+    return score
+
+
+def load_json(values: list[bytes]) -> None:
+    for value in values:
+        json.loads(value)
+
+
 def main(address: str, topic: str, count: str, work: str, bundle_path: str, booster_path: str) -> None:
     if work == "kafka-python":
         print(kafka_python(address, topic, int(count)))
         return
-    bundle = Bundle.load(Path(bundle_path))
-    booster = xgboost.Booster({"nthread": 1}, model_file=booster_path)
-    booster.set_param("nthread", 1)
-    consumer = Consumer(
-        {
-            "bootstrap.servers": address,
-            "group.id": "bare",
-            "fetch.queue.backoff.ms": 10,
-            "fetch.wait.max.ms": 10,
-        }
-    )
-    partitions = consumer.list_topics(topic).topics[topic].partitions
-    began = time.process_time()
-    consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in partitions])
-    seen = 0
+    files = Path(bundle_path), Path(booster_path)
+    works: dict[str, Work] = {
+        "consume": len,
+        "json": load_json,
+        "bare": scorer(with_polars, *files),
+        "pandas": scorer(with_pandas, *files),
+    }
+    works[work]([b"{}"])  # Imports and first calls are start-up.
+    stream = batches(address, topic)
+    began, seen = time.process_time(), 0
     while seen < int(count):
-        values = list(map(Message.value, consumer.consume(20_000, 0.1)))
+        values = next(stream)
+        works[work](values)
         seen += len(values)
-        if work == "json":
-            for value in values:
-                json.loads(value)
-        elif work != "consume" and values:
-            table = (with_pandas if work == "pandas" else with_polars)(values).rename(NAMES)
-            state = pl.when("has_failed").then(pl.lit("refused")).otherwise(pl.lit("established"))
-            table = table.with_columns(proto=pl.when("is_tcp").then(6).otherwise(17), state=state)
-            table = table.cast({"dst_port": pl.UInt16})
-            matrix = feature_matrix(table, bundle.features)
-            booster.inplace_predict(
-                (np.where(np.isnan(matrix), bundle.medians, matrix) - bundle.means) / bundle.scales
-            )
     print(time.process_time() - began)
 
 

@@ -1,11 +1,10 @@
 """The daemon beside the bare loop: flows per CPU-second, latency and memory, on synthetic traffic.
 
-python -m benchmarks.daemon [--flows N] [--rounds N]
+python -m benchmarks.daemon [--flows N] [--rounds N] [--only PART...]
 """
 
 import argparse
 import os
-import re
 import statistics
 import subprocess
 import sys
@@ -16,15 +15,15 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import orjson
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from benchmarks import workload
+from benchmarks.measure import ALERTS, ONE_THREAD, alert_delays, resident_megabytes, usage
+from benchmarks.workload import MESSAGES_A_PARTITION
 from tests.mock_kafka import MockKafka
 from tests.program import COMMAND, Daemon, eventually
 
-ONE_THREAD = {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-MESSAGES_A_PARTITION = 12_500  # The mock broker keeps about 5 MiB in each.
+__all__ = ["MESSAGES_A_PARTITION", "resident_megabytes", "usage"]  # Other benchmarks take these from here.
+
 LOOPS = {
     "consume": "consume only",
     "json": "consume and json.loads",
@@ -34,17 +33,14 @@ LOOPS = {
 }
 # With no home hosts the model is never judged a misfit, so every alert is paired: the worst case.
 NO_HOME = ("--home-net", "192.0.2.0/24")
-
-
-def resident_megabytes(daemon: Daemon, measure: str = "VmRSS") -> float:
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return int(re.search(rf"{measure}:\s+(\d+)", status)[1]) * 1024 / 1e6
-
-
-def usage(daemon: Daemon) -> tuple[float, float]:
-    """CPU seconds of all threads, and peak resident megabytes."""
-    ticks = Path(f"/proc/{daemon.process.pid}/stat").read_text().split()[13:15]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), resident_megabytes(daemon, "VmHWM")
+# Each part's note, topic, bundle and options.
+RUNS = {
+    "json": ("", "backlog", "some.bundle", ()),
+    "arrow": (", Arrow batches", "batches", "some.bundle", ()),
+    "misfit": (", as a misfit", "backlog", "every.bundle", ()),
+    "paired": (", all paired", "backlog", "every.bundle", NO_HOME),
+}
+PARTS = ("loops", *RUNS, "latency", "help")
 
 
 def start(folder: Path, broker: MockKafka, topic: str, bundle: Path, *options: str) -> Daemon:
@@ -53,10 +49,12 @@ def start(folder: Path, broker: MockKafka, topic: str, bundle: Path, *options: s
     return Daemon(state, *source, "--model", bundle, *options).started()
 
 
-def backlog(folder: Path, broker: MockKafka, flows: int, bundle: Path, *options: str) -> tuple[float, ...]:
+def backlog(
+    folder: Path, broker: MockKafka, topic: str, flows: int, bundle: Path, *options: str
+) -> tuple[float, ...]:
     """CPU seconds from the end of start-up to the last flow, peak memory, and the shares of flows that alert
     and of CPU spent on the store."""
-    daemon = start(folder, broker, "backlog", bundle, *options)
+    daemon = start(folder, broker, topic, bundle, *options)
     try:
         before, _ = usage(daemon)
         metrics = daemon.wait_for_flows(flows, 600, pause=1)
@@ -74,35 +72,14 @@ def latency(folder: Path, lines: list[bytes], bundle: Path, rate: int) -> tuple[
     """Milliseconds from `produce` of a flow until a consumer has its alert, and peak memory."""
     with closing(MockKafka()) as broker:
         broker.create_topic("live", 4)
-        broker.create_topic("flowweir.alerts", 4)
+        broker.create_topic(ALERTS, 4)
         daemon = start(folder, broker, "live", bundle)
-        producer = Producer({"bootstrap.servers": broker.address})
-        consumer = Consumer(
-            {"bootstrap.servers": broker.address, "group.id": "latency", "fetch.wait.max.ms": 5}
-        )
-        consumer.assign(
-            [TopicPartition("flowweir.alerts", partition, OFFSET_BEGINNING) for partition in range(4)]
-        )
-        producer.list_topics("live")
-        eventually(lambda: daemon.get("/readyz")[0] == 200)
-        time.sleep(2)
-        sent_at, received, sent = np.zeros(len(lines)), [], 0
-        began = time.monotonic()
-        while (now := time.monotonic()) < began + len(lines) / rate + 1:
-            due = min(len(lines), int((now - began) * rate))
-            sent_at[sent:due] = now
-            for line in lines[sent:due]:
-                producer.produce("live", line)
-            sent = due
-            producer.poll(0)
-            received += [(time.monotonic(), message.value()) for message in consumer.consume(1000, 0.002)]
-        peak = usage(daemon)[1]
-        daemon.stop()
-        consumer.close()
-    place = {orjson.loads(line)["uid"]: at for at, line in enumerate(lines)}
-    return np.array(
-        [1000 * (at - sent_at[place[orjson.loads(alert)["flow_id"]]]) for at, alert in received]
-    ), peak
+        try:
+            eventually(lambda: daemon.get("/readyz")[0] == 200)
+            time.sleep(1)
+            return alert_delays(broker.address, "live", lines, rate), usage(daemon)[1]
+        finally:
+            daemon.stop()
 
 
 def help_seconds() -> float:
@@ -114,29 +91,20 @@ def help_seconds() -> float:
     return statistics.median(once() for _ in range(9))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--flows", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    flows = arguments.flows
-    models, lines = workload.models(), workload.records(flows)
-    print(
-        f"{flows:,} synthetic Zeek JSON records of {sum(map(len, lines)) // flows} bytes, "
-        f"{workload.HOSTS:,} hosts"
-    )
-    with tempfile.TemporaryDirectory() as scratch, closing(MockKafka()) as broker:
-        folder = Path(scratch)
-        some, every, booster = folder / "some.bundle", folder / "every.bundle", folder / "booster.ubj"
-        models.some_alerts.save(some)
-        models.all_alerts.save(every)
-        booster.write_bytes(models.booster)
+def print_throughput(folder: Path, lines: list[bytes], rounds: int, parts: list[str]) -> None:
+    flows, seconds, extras = len(lines), defaultdict(list), defaultdict(list)
+    loops = LOOPS if "loops" in parts else {"bare": LOOPS["bare"]}
+    with closing(MockKafka()) as broker:
         partitions = -(-flows // MESSAGES_A_PARTITION)
         broker.create_topic("backlog", partitions)
         workload.fill(broker.address, "backlog", partitions, lines)
-        seconds, extras = defaultdict(list), defaultdict(list)
-        for _ in range(arguments.rounds):
-            for work, name in LOOPS.items():
+        if "arrow" in parts:
+            batches = workload.arrow_batches(lines)
+            partitions = -(-len(batches) // (workload.BYTES_A_PARTITION // max(map(len, batches))))
+            broker.create_topic("batches", partitions)
+            workload.fill(broker.address, "batches", partitions, batches)
+        for _ in range(rounds):
+            for work, name in loops.items():
                 command = [
                     sys.executable,
                     "-m",
@@ -144,32 +112,46 @@ def main() -> None:
                     broker.address,
                     "backlog",
                     str(flows),
-                    work,
-                    some,
-                    booster,
                 ]
+                command += [work, folder / "some.bundle", folder / "booster.ubj"]
                 seconds[name].append(float(subprocess.check_output(command, env=os.environ | ONE_THREAD)))
-            for note, *options in (("", some), (", as a misfit", every), (", all paired", every, *NO_HOME)):
-                spent, peak, alerting, stored = backlog(folder, broker, flows, *options)
+            for note, topic, bundle, options in (RUNS[part] for part in RUNS if part in parts):
+                spent, peak, alerting, stored = backlog(
+                    folder, broker, topic, flows, folder / bundle, *options
+                )
                 name = f"flowweir run, {alerting:.0%} alerting{note}"
                 seconds[name].append(spent)
                 extras[name].append((peak, stored))
-        print(
-            f"\n| Median of {arguments.rounds} | Flows per CPU-second | Of the bare loop | Peak MB | Store |"
-        )
-        for name, spent in seconds.items():
-            ratio = statistics.median(
-                bare / own for bare, own in zip(seconds["bare loop"], spent, strict=True)
+    print(f"\n| Median of {rounds} | Flows per CPU-second | Of the bare loop | Peak MB | Store |")
+    for name, spent in seconds.items():
+        ratio = statistics.median(bare / own for bare, own in zip(seconds["bare loop"], spent, strict=True))
+        extra = "{:.0f} | {:.1%}".format(*np.max(extras[name], axis=0)) if extras[name] else "|"
+        print(f"| {name} | {round(flows / statistics.median(spent), -3):,.0f} | {ratio:.0%} | {extra} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--flows", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to measure")
+    arguments = parser.parse_args()
+    parts = arguments.only
+    models, lines = workload.models(), workload.records(arguments.flows)
+    print(workload.describe(lines))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        models.save(folder)
+        if not {"loops", *RUNS}.isdisjoint(parts):
+            print_throughput(folder, lines, arguments.rounds, parts)
+        if "latency" in parts:
+            delays, peak = latency(folder, lines[:800_000], folder / "some.bundle", 20_000)
+            median, p99 = np.percentile(delays, [50, 99])
+            print(
+                f"\nproduce to alert at 20,000 flows/s: median {median:.0f} ms, p99 {p99:.0f} ms "
+                f"({len(delays):,} alerts), peak {peak:.0f} MB"
             )
-            extra = "{:.0f} | {:.1%}".format(*np.max(extras[name], axis=0)) if extras[name] else "|"
-            print(f"| {name} | {round(flows / statistics.median(spent), -3):,.0f} | {ratio:.0%} | {extra} |")
-        delays, peak = latency(folder, lines[:800_000], some, 20_000)
-    median, p99 = np.percentile(delays, [50, 99])
-    print(
-        f"\nproduce to alert at 20,000 flows/s: median {median:.0f} ms, p99 {p99:.0f} ms "
-        f"({len(delays):,} alerts), peak {peak:.0f} MB"
-    )
-    print(f"flowweir --help: {help_seconds():.2f} s")
+    if "help" in parts:
+        print(f"flowweir --help: {help_seconds():.2f} s")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Synthetic Zeek JSON and a bundle for the speed benchmarks."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -8,11 +9,18 @@ from confluent_kafka import Producer
 
 from flowweir.demo.story import as_flows
 from flowweir.demo.traffic import Traffic, in_order
+from flowweir.flows import ipc
+from flowweir.flows.layout import ReadOptions
+from flowweir.flows.messages import decode_messages
+from flowweir.flows.table import SCHEMA
 from flowweir.model.bundle import Bundle
 from flowweir.training.fit import fit
 
 HOSTS = 5000
 FLOWS_A_SECOND = 2000  # Of flow time.
+# The mock broker keeps about 5 MiB in each partition.
+MESSAGES_A_PARTITION, BYTES_A_PARTITION = 12_500, 4_500_000
+FLOWS_A_BATCH = 5000
 
 
 def records(flows: int, seed: int = 7) -> list[bytes]:
@@ -22,11 +30,27 @@ def records(flows: int, seed: int = 7) -> list[bytes]:
     return table.write_ndjson().encode().splitlines()
 
 
+def describe(lines: list[bytes]) -> str:
+    size = sum(map(len, lines)) // len(lines)
+    return f"{len(lines):,} synthetic Zeek JSON records of {size} bytes, {HOSTS:,} hosts"
+
+
+def arrow_batches(lines: list[bytes]) -> list[bytes]:
+    """The same flows as Arrow messages."""
+    flows = decode_messages([b"\n".join(lines)], ReadOptions()).batch.flows.select(SCHEMA.names())
+    return [piece for table in flows.iter_slices(FLOWS_A_BATCH) for piece in ipc.pieces(table)]
+
+
 @dataclass(frozen=True)
 class Models:
     booster: bytes  # The same trees in XGBoost's own format, for the bare loop.
     some_alerts: Bundle
     all_alerts: Bundle
+
+    def save(self, folder: Path) -> None:
+        (folder / "booster.ubj").write_bytes(self.booster)
+        self.some_alerts.save(folder / "some.bundle")
+        self.all_alerts.save(folder / "every.bundle")
 
 
 def models() -> Models:

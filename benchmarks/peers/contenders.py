@@ -1,0 +1,84 @@
+"""The programs that are compared, and how to start each and follow its progress."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.measure import ONE_THREAD
+from benchmarks.peers.environments import python_with
+from benchmarks.peers.jobs.harness import FLOWS
+from tests.program import Daemon
+
+FLOWWEIR = "flowweir"
+_ROOT = Path(__file__).parents[2]
+_SHARED = ("numpy==2.4.6", "orjson==3.13.0", "xgboost-cpu==3.2.0")
+_POLARS = "polars==2.2.0"
+
+
+@dataclass(frozen=True)
+class Job:
+    title: str
+    module: str
+    requirements: tuple[str, ...] = ()  # With none, it runs in the project's own environment.
+    is_limit: bool = False  # A limit does less than the job, and writes no alerts.
+
+    def python(self) -> Path:
+        return python_with(self.module, self.requirements) if self.requirements else Path(sys.executable)
+
+
+JOBS = {
+    "consume": Job("Limit: confluent-kafka, consuming only", "consume_only", is_limit=True),
+    "bare": Job("Limit: the bare loop", "bare", is_limit=True),
+    "bytewax": Job(
+        "Bytewax", "on_bytewax", ("bytewax[kafka]==0.21.1", "confluent-kafka==2.16.2", _POLARS, *_SHARED)
+    ),
+    "quix": Job(
+        "Quix Streams", "on_quix", ("quixstreams==3.28.1", "confluent-kafka==2.12.2", _POLARS, *_SHARED)
+    ),
+    "hand": Job(
+        "By hand, with kafka-python and pandas",
+        "by_hand",
+        ("kafka-python==3.0.13", "crc32c==2.9.post0", "pandas==3.1.2", *_SHARED),
+    ),
+}
+
+
+class RunningJob:
+    def __init__(self, job: Job, address: str, models: Path, scratch: Path) -> None:
+        self._title, self._progress = job.title, scratch / "progress"
+        command = [job.python(), "-m", f"benchmarks.peers.jobs.{job.module}", address, models]
+        settings = os.environ | ONE_THREAD | {"PYTHONPATH": str(_ROOT)}
+        with self._progress.open("w") as progress:
+            self.process = subprocess.Popen(command, stdout=progress, cwd=scratch, env=settings)
+
+    def flows(self) -> int:
+        if self.process.poll() is not None:
+            raise SystemExit(f"{self._title} ended with status {self.process.returncode}")
+        whole_lines = self._progress.read_text().split("\n")[:-1]
+        return int(whole_lines[-1]) if whole_lines else 0
+
+
+class RunningFlowweir:
+    """`flowweir run` with its defaults: every detector, the store, and outputs to Kafka and files."""
+
+    def __init__(self, address: str, models: Path, scratch: Path) -> None:
+        options = "--kafka", address, "--topic", FLOWS, "--model", models / "some.bundle"
+        self._daemon = Daemon(scratch / "state", *options).started()
+        self.process = self._daemon.process
+        self._flows, self._scraped_at = 0, 0.0
+        self._looked = time.monotonic(), 0.0
+
+    def flows(self) -> int:
+        """A scrape costs the daemon CPU, so it is asked once a second, and when its loop comes to rest."""
+        running, waiting, _ = Path(f"/proc/{self.process.pid}/schedstat").read_text().split()
+        now, busy = time.monotonic(), (int(running) + int(waiting)) / 1e9
+        (then, busy_then), self._looked = self._looked, (now, busy)
+        if busy - busy_then < (now - then) / 4 or now - self._scraped_at > 1:
+            self._flows, self._scraped_at = int(self._daemon.metrics()["flows_total"]), now
+        return self._flows
+
+
+Running = RunningJob | RunningFlowweir
