@@ -16,47 +16,48 @@ FLOWWEIR = "flowweir"
 _ROOT = Path(__file__).parents[2]
 _SHARED = ("numpy==2.4.6", "orjson==3.13.0", "xgboost-cpu==3.2.0")
 _POLARS = "polars==2.2.0"
+_REQUIREMENTS = {
+    "bytewax": ("bytewax[kafka]==0.21.1", "confluent-kafka==2.16.2", _POLARS, *_SHARED),
+    "quix": ("quixstreams==3.28.1", "confluent-kafka==2.12.2", _POLARS, *_SHARED),
+    "hand": ("kafka-python==3.0.13", "crc32c==2.9.post0", "pandas==3.1.2", *_SHARED),
+}
 
 
 @dataclass(frozen=True)
 class Job:
     title: str
     module: str
-    requirements: tuple[str, ...] = ()  # With none, it runs in the project's own environment.
+    environment: str | None = None  # With none, it runs in the project's own.
     is_limit: bool = False  # A limit does less than the job, and writes no alerts.
 
     def python(self) -> Path:
-        return python_with(self.module, self.requirements) if self.requirements else Path(sys.executable)
+        name = self.environment
+        return python_with(name, _REQUIREMENTS[name]) if name else Path(sys.executable)
 
 
 JOBS = {
     "consume": Job("Limit: confluent-kafka, consuming only", "consume_only", is_limit=True),
     "bare": Job("Limit: the bare loop", "bare", is_limit=True),
-    "bytewax": Job(
-        "Bytewax", "on_bytewax", ("bytewax[kafka]==0.21.1", "confluent-kafka==2.16.2", _POLARS, *_SHARED)
-    ),
-    "quix": Job(
-        "Quix Streams", "on_quix", ("quixstreams==3.28.1", "confluent-kafka==2.12.2", _POLARS, *_SHARED)
-    ),
-    "hand": Job(
-        "By hand, with kafka-python and pandas",
-        "by_hand",
-        ("kafka-python==3.0.13", "crc32c==2.9.post0", "pandas==3.1.2", *_SHARED),
-    ),
+    "bytewax": Job("Bytewax", "on_bytewax", "bytewax"),
+    "bytewax-own-source": Job("Bytewax, with a hand-written source", "on_bytewax_own_source", "bytewax"),
+    "quix": Job("Quix Streams", "on_quix", "quix"),
+    "hand": Job("By hand, with kafka-python and pandas", "by_hand", "hand"),
 }
 
 
 class RunningJob:
     def __init__(self, job: Job, address: str, models: Path, scratch: Path) -> None:
-        self._title, self._progress = job.title, scratch / "progress"
+        self._title, self._progress, self._log = job.title, scratch / "progress", scratch / "log"
         command = [job.python(), "-m", f"benchmarks.peers.jobs.{job.module}", address, models]
         settings = os.environ | ONE_THREAD | {"PYTHONPATH": str(_ROOT)}
-        with self._progress.open("w") as progress:
-            self.process = subprocess.Popen(command, stdout=progress, cwd=scratch, env=settings)
+        with self._progress.open("w") as progress, self._log.open("w") as log:
+            self.process = subprocess.Popen(command, stdout=progress, stderr=log, cwd=scratch, env=settings)
 
     def flows(self) -> int:
         if self.process.poll() is not None:
-            raise SystemExit(f"{self._title} ended with status {self.process.returncode}")
+            raise SystemExit(
+                f"{self._log.read_text()}{self._title} ended with status {self.process.returncode}"
+            )
         whole_lines = self._progress.read_text().split("\n")[:-1]
         return int(whole_lines[-1]) if whole_lines else 0
 

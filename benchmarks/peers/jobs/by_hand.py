@@ -48,7 +48,7 @@ def main() -> None:
     consumer.assign(
         [TopicPartition(harness.FLOWS, at) for at in consumer.partitions_for_topic(harness.FLOWS)]
     )
-    harness.calm_garbage_collector()
+    harness.stop_garbage_collector()
     while True:
         if values := gather(consumer):
             for alert in site.advance(scored(model, values, decode(values))):

@@ -7,7 +7,7 @@ from benchmarks.peers.jobs import harness
 
 
 def consume(address: str, work: Callable[[list[bytes]], object]) -> None:
-    harness.calm_garbage_collector()
+    harness.stop_garbage_collector()
     flows = 0
     for values in batches(address, harness.FLOWS):
         work(values)

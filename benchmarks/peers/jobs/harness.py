@@ -20,10 +20,9 @@ def arguments() -> tuple[str, Path]:
     return sys.argv[1], Path(sys.argv[2])
 
 
-def calm_garbage_collector() -> None:
-    """As flowweir does. A batch of message objects would otherwise start many collections."""
-    gc.freeze()
-    gc.set_threshold(100_000)
+def stop_garbage_collector() -> None:
+    """Each batch of message objects would start collections, and reference counts free them anyway."""
+    gc.disable()
 
 
 def report(flows: int) -> None:

@@ -52,7 +52,7 @@ def main() -> None:
         address,
         consumer_group=_GROUP,
         auto_offset_reset="earliest",
-        commit_interval=harness.BATCH_SECONDS,
+        commit_interval=2 * harness.BATCH_SECONDS,  # It reads too few records in less to fill a batch.
         consumer_poll_timeout=harness.BATCH_SECONDS,
         consumer_extra_config=dict(harness.LIBRDKAFKA),
         broker_availability_timeout=0,  # Otherwise checked after every message.
@@ -61,7 +61,7 @@ def main() -> None:
     )
     flows = app.dataframe(app.topic(harness.FLOWS, value_deserializer="bytes"))
     flows.sink(ScoringSink(Model(folder), app.get_producer()))
-    harness.calm_garbage_collector()
+    harness.stop_garbage_collector()
     app.run()
 
 
