@@ -39,7 +39,7 @@ class Noida:
         return False
 
     def create_topic(self, name: str, partitions: int) -> None:
-        admin = AdminClient({"bootstrap.servers": self.address})
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 4})
         admin.create_topics([NewTopic(name, partitions)])[name].result()
 
     def close(self) -> None:
