@@ -103,7 +103,7 @@ def main(address: str, topic: str, count: str, work: str, bundle_path: str, boos
         "bare": scorer(with_polars, *files),
         "pandas": scorer(with_pandas, *files),
     }
-    works[work]([b"{}"])  # Imports and first calls are start-up.
+    works[work]([b'{"id.resp_p": 0, "proto": "", "conn_state": ""}'])  # Imports and first calls are start-up.
     stream = batches(address, topic)
     began, seen = time.process_time(), 0
     while seen < int(count):
