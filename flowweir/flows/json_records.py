@@ -21,6 +21,7 @@ from flowweir.flows.json_shapes import (
 )
 from flowweir.flows.layout import Layout, ReadOptions
 from flowweir.flows.normalise import normalise
+from flowweir.flows.packed import Packed
 from flowweir.flows.table import Batch, Rejection
 from flowweir.flows.times import TimeReader
 
@@ -43,7 +44,7 @@ def decode(lines: Sequence[bytes], options: ReadOptions, times: TimeReader) -> B
     if layout and not layout.lacking and options.own != "all":
         rest = _read_alike(lines, layout, record, times, parts)
     if rest or not parts:
-        parts += _read_mixed(lines, rest, options, times)
+        parts += _read_mixed(list(lines) if len(rest) > len(lines) // 8 else lines, rest, options, times)
     return Batch.join(parts)
 
 
@@ -91,9 +92,11 @@ def _read_alike(
 def _sound_rows(lines: Sequence[bytes], schema: dict[str, Any]) -> pl.DataFrame | None:
     """The lines that the columnar parser can take, each with its index. One bad line fails it for all."""
     # The parser would take a first line that starts like a compressed file for one.
-    is_safe = lines[0].startswith(b"{") and max(map(len, lines)) <= _MAX_UNVETTED_BYTES
-    if is_safe and (raw := _table(lines, schema)) is not None:
+    packed = Packed.of(lines)
+    is_safe = packed.text.startswith(b"{") and packed.lengths.max() <= _MAX_UNVETTED_BYTES
+    if is_safe and (raw := _table(packed, schema)) is not None:
         return raw.hstack([_numbered(raw.height)])
+    lines = list(lines)
     # Most broken records are cut short, which shows without parsing them.
     rows = [
         row
@@ -186,7 +189,7 @@ def _parse(line: bytes) -> Any:
 def _table(lines: Sequence[bytes], types: dict[str, Any]) -> pl.DataFrame | None:
     """One column for each path in `types`."""
     try:
-        table = pl.read_ndjson(b"\n".join(lines), schema=_nested(types))
+        table = pl.read_ndjson(Packed.of(lines).text, schema=_nested(types))
     except pl.exceptions.PolarsError:
         return None
     if table.height != len(lines):

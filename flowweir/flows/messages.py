@@ -12,6 +12,7 @@ import polars as pl
 
 from flowweir.flows import ipc, json_records, typed
 from flowweir.flows.layout import ReadOptions
+from flowweir.flows.packed import Packed
 from flowweir.flows.table import Batch, Rejection, json_lines
 from flowweir.flows.times import TimeReader
 
@@ -33,16 +34,16 @@ def encode_messages(flows: pl.DataFrame, encoding: Encoding) -> list[bytes]:
 
 
 def decode_messages(values: Sequence[bytes | None], options: ReadOptions) -> Decoded:
-    messages: list[bytes] = values if all(values) else [value or b"" for value in values]  # type: ignore[assignment]
     # No reader state outlives a message, or a record's meaning would depend on its batch.
     times = TimeReader(options.timezone, in_order=False)
-    if not (messages and ipc.is_batch(messages[0])):
-        text = b"\n".join(messages)
-        breaks = np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-        if breaks < len(messages) and ipc.START[:1] not in text:
-            each = np.arange(len(messages))
-            return Decoded(json_records.decode(messages, options, times), each, np.zeros_like(each))
+    if values and not ipc.is_batch(values[0] or b""):
+        packed = Packed.of(values)
+        breaks = np.count_nonzero(np.frombuffer(packed.text, np.uint8) == ord("\n"))
+        if breaks < len(packed) and ipc.START[:1] not in packed.text:
+            each = np.arange(len(packed))
+            return Decoded(json_records.decode(packed, options, times), each, np.zeros_like(each))
 
+    messages = [value or b"" for value in values]
     texts = {at: _records(value) for at, value in enumerate(messages) if not ipc.is_batch(value)}
     parts = list(
         _batches({at: value for at, value in enumerate(messages) if at not in texts}, options, times)

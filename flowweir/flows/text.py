@@ -11,6 +11,7 @@ from flowweir.errors import FlowweirError
 from flowweir.flows import delimited, json_records
 from flowweir.flows.layout import ReadOptions
 from flowweir.flows.lines import BLANK, Chunk, Lines, chunks, document_records, filled_lines
+from flowweir.flows.packed import Packed
 from flowweir.flows.table import Batch
 from flowweir.flows.times import TimeReader
 
@@ -74,7 +75,7 @@ def why_unknown(lines: Iterable[str], options: ReadOptions) -> str:
 def _json(parts: Iterator[Lines], name: str, options: ReadOptions) -> Iterator[Numbered]:
     times = TimeReader(options.timezone)
     for lines in parts:
-        batch = json_records.decode(lines.get_column("line").cast(pl.Binary).to_list(), options, times)
+        batch = json_records.decode(Packed.of_texts(lines.get_column("line")), options, times)
         for rejection in batch.rejected:
             if rejection.reason == "missing_column":
                 raise FlowweirError(f"{name}: {rejection.detail}")
