@@ -44,7 +44,7 @@ class Packed(Sequence[bytes]):
         return len(self.lengths)
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self[:])
+        yield from self[:]
 
     def __getitem__(self, at: Any) -> Any:
         """A slice, or an array of places, gives a list."""
