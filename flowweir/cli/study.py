@@ -1,6 +1,6 @@
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,6 +26,9 @@ Config = Annotated[
     Path | None, Option(metavar="FILE", help="Settings, as in configs/studies.toml. Options override them.")
 ]
 Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Jobs at a time. [default: one for each core]")]
+Dask = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run the jobs on the Dask cluster that has this scheduler.")
+]
 Learners = Annotated[
     list[str] | None,
     Option("--learner", metavar="NAME", help="A learner in place of the usual ones; repeatable."),
@@ -43,9 +46,10 @@ def transfer(
     learners: Learners = None,
     config: Config = None,
     jobs: Jobs = None,
+    dask: Dask = None,
 ) -> None:
     """Conditioning, scaling and transfer between data sets: cicids2017, unsw-nb15, doh-l1, doh-l2."""
-    _run("transfer", datasets + (more or []), out, config, jobs, units=units, learners=learners)
+    _run("transfer", datasets + (more or []), out, config, jobs, dask, units=units, learners=learners)
 
 
 @app.command()
@@ -59,9 +63,10 @@ def stacking(
     learners: Learners = None,
     config: Config = None,
     jobs: Jobs = None,
+    dask: Dask = None,
 ) -> None:
     """Five learners and their stack: cicids2017, unsw-nb15, ton-iot, nsl-kdd, nf-unsw-nb15-v3."""
-    _run("stacking", datasets + (more or []), out, config, jobs, max_rows=max_rows, learners=learners)
+    _run("stacking", datasets + (more or []), out, config, jobs, dask, max_rows=max_rows, learners=learners)
 
 
 @app.command()
@@ -72,13 +77,20 @@ def correlation(
     learners: Learners = None,
     config: Config = None,
     jobs: Jobs = None,
+    dask: Dask = None,
 ) -> None:
     """Rules against learned models at pairing alerts, on data sets with addresses and times."""
-    _run("correlation", datasets + (more or []), out, config, jobs, learners=learners)
+    _run("correlation", datasets + (more or []), out, config, jobs, dask, learners=learners)
 
 
 def _run(
-    study: str, datasets: list[str], out: Path, config: Path | None, jobs: int | None, **options: Any
+    study: str,
+    datasets: list[str],
+    out: Path,
+    config: Path | None,
+    jobs: int | None,
+    dask: str | None,
+    **options: Any,
 ) -> None:
     from flowweir.training.studies.report.output import write_report
     from flowweir.training.studies.settings import load_settings
@@ -88,8 +100,8 @@ def _run(
     settings, paths = load_settings(config, study, **options), named_paths(datasets)
     if any(out.resolve().is_relative_to(path.resolve()) for given in paths.values() for path in given):
         raise FlowweirError(f"--out {out} is inside a data set, where the next run would read it as data")
-    with _progress() as on_progress:
-        workspace = Workspace(out, jobs or -1, lambda note: display.warn([note]), on_progress)
+    with _backend(dask) as backend, _progress() as on_progress:
+        workspace = Workspace(out, jobs or -1, lambda note: display.warn([note]), on_progress, backend)
         workspace.claim(study)
         report = import_module(f"flowweir.training.studies.{study}.study").run(paths, settings, workspace)
         write_report(report, settings, workspace)
@@ -100,6 +112,18 @@ def _run(
     console.print(display.table(headings, table.cells()))
     bundles = f"; {len(report.bundles)} bundles are in {out / 'bundles'}" if report.bundles else ""
     display.warn([f"the report is {out / 'report.html'}{bundles}"])
+
+
+def _backend(dask: str | None) -> AbstractContextManager[Any]:
+    if dask is None:
+        return nullcontext()
+    try:
+        from flowweir.training.studies.cluster import dask_backend
+    except ModuleNotFoundError as error:
+        raise FlowweirError(
+            "--dask needs the dask extra: run pip install '.[dask]' in flowweir's checkout"
+        ) from error
+    return dask_backend(dask)
 
 
 @contextmanager

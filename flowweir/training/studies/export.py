@@ -13,8 +13,9 @@ from flowweir.errors import FlowweirError
 from flowweir.model.bundle import Bundle
 from flowweir.training.evaluation import evaluate
 from flowweir.training.fit import with_drift_references
+from flowweir.training.studies.jobs import versions
 from flowweir.training.studies.sources import Source
-from flowweir.training.studies.workspace import Workspace, versions
+from flowweir.training.studies.workspace import Workspace
 
 TOLERANCE = 1e-5
 

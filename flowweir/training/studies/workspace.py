@@ -1,14 +1,10 @@
 """A study's folder, and the jobs that fill it: in parallel, each saved as it ends, so that a run resumes."""
 
 import hashlib
-import platform
-import time
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import asdict, dataclass, field
-from functools import cache
-from importlib.metadata import version
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,29 +12,10 @@ import joblib
 import orjson
 import polars as pl
 from pydantic import BaseModel
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-from flowweir import __version__
 from flowweir.errors import FlowweirError
 from flowweir.staging import staged
-from flowweir.training.splits import tolerating_rare_classes
-
-_LIBRARIES = ("numpy", "scipy", "polars", "scikit-learn", "imbalanced-learn", "lightgbm", "catboost")
-
-
-@dataclass(frozen=True)
-class Job:
-    title: str
-    identity: Any  # All that the result depends on, as JSON.
-    work: Callable[..., Any]
-    arguments: Callable[[], tuple[Any, ...]]  # Made only when the job is about to start.
-
-
-@dataclass(frozen=True)
-class Outcome:
-    value: Any
-    cpu_seconds: float
-    warnings: list[str]
+from flowweir.training.studies.jobs import Job, Outcome, perform, versions
 
 
 @dataclass
@@ -47,6 +24,7 @@ class Workspace:
     jobs: int = -1
     on_note: Callable[[str], object] = lambda note: None
     on_progress: Callable[[int, int, str], object] = lambda done, total, title: None
+    backend: Any = None  # joblib's. Without one, jobs run in processes on this machine.
     notes: list[str] = field(default_factory=list)
     job_seconds: dict[Path, float] = field(default_factory=dict)
 
@@ -64,17 +42,25 @@ class Workspace:
 
     def run(self, jobs: Sequence[Job]) -> None:
         waiting = [job for job in jobs if not self._path(job).exists()]
+        # Dask would look into plain arguments, and scatter the large ones to workers that may be lost.
         calls = (
-            joblib.delayed(_perform)(job.title, job.work, job.arguments(), self._path(job)) for job in waiting
+            joblib.delayed(partial(perform, place, job.title, job.work, job.arguments(), versions()))()
+            for place, job in enumerate(waiting)
         )
         parallel = joblib.Parallel(
-            self.jobs, return_as="generator_unordered", pre_dispatch="n_jobs", batch_size=1
+            self.jobs,
+            self.backend,
+            return_as="generator_unordered",
+            pre_dispatch=self.jobs if self.jobs > 0 else "n_jobs",
+            batch_size=1,
         )
         if skipped := len(jobs) - len(waiting):
             self.on_progress(skipped, len(jobs), "kept from an earlier run")
         try:
-            for done, title in enumerate(parallel(calls) if waiting else (), skipped + 1):
-                self.on_progress(done, len(jobs), title)
+            for done, (place, content) in enumerate(parallel(calls) if waiting else (), skipped + 1):
+                with staged(self._path(waiting[place])) as file:
+                    file.write(content)
+                self.on_progress(done, len(jobs), waiting[place].title)
         except BrokenExecutor as error:
             raise FlowweirError(
                 "a worker was killed, perhaps for lack of memory; run again with fewer --jobs to resume"
@@ -111,33 +97,5 @@ class Workspace:
         return self.folder / "checkpoints" / f"{hashlib.sha256(identity).hexdigest()[:24]}.joblib"
 
 
-@cache
-def versions() -> dict[str, str]:
-    import xgboost  # Its package has two names.
-
-    found = {name: version(name) for name in _LIBRARIES}
-    return {
-        "flowweir": __version__,
-        "python": platform.python_version(),
-        **found,
-        "xgboost": xgboost.__version__,
-    }
-
-
 def _plain(value: Any) -> Any:
     return value.model_dump() if isinstance(value, BaseModel) else asdict(value)
-
-
-def _perform(title: str, work: Callable[..., Any], arguments: tuple[Any, ...], path: Path) -> str:
-    started = time.process_time()
-    with threadpool_limits(1), warnings.catch_warnings(record=True) as caught, tolerating_rare_classes():
-        try:
-            value = work(*arguments)
-        except FlowweirError:
-            raise
-        except Exception as error:  # A config may name any estimator, with any settings.
-            raise FlowweirError(f"{title} failed: {type(error).__name__}: {error}") from error
-    said = sorted({str(warning.message).strip().partition("\n")[0] for warning in caught})
-    with staged(path) as file:
-        joblib.dump(Outcome(value, time.process_time() - started, said), file, compress=1)
-    return title

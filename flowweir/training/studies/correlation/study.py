@@ -17,12 +17,13 @@ from flowweir.training.splits import Split
 from flowweir.training.studies.catalogue import dataset_settings
 from flowweir.training.studies.correlation import pairs
 from flowweir.training.studies.estimators import Recipe, recipes
+from flowweir.training.studies.jobs import Job
 from flowweir.training.studies.report.figures import Plot, bars
 from flowweir.training.studies.report.output import Report
 from flowweir.training.studies.report.tables import Table
 from flowweir.training.studies.settings import CorrelationSettings, StudySettings
 from flowweir.training.studies.sources import Source, Warn, read_source
-from flowweir.training.studies.workspace import Job, Workspace
+from flowweir.training.studies.workspace import Workspace
 
 PARTS = ("training", "validation", "test")
 RULES = {"address-and-window": pl.lit(1.0), "same-source": pl.col("same_src_ip")}

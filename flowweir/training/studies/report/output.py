@@ -10,11 +10,12 @@ import jinja2
 import orjson
 import polars as pl
 
+from flowweir.training.studies.jobs import versions
 from flowweir.training.studies.report.figures import Plot
 from flowweir.training.studies.report.tables import Table, csv_text
 from flowweir.training.studies.settings import StudySettings
 from flowweir.training.studies.sources import Source
-from flowweir.training.studies.workspace import Workspace, versions
+from flowweir.training.studies.workspace import Workspace
 
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, ""), autoescape=True, undefined=jinja2.StrictUndefined

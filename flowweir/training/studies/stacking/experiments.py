@@ -14,12 +14,13 @@ from flowweir.model.predictors.base import attack_scores
 from flowweir.model.thresholds import balanced_threshold
 from flowweir.training.classes import BINARY, MULTICLASS, class_order, numbered
 from flowweir.training.studies.estimators import Recipe
+from flowweir.training.studies.jobs import Job
 from flowweir.training.studies.settings import StackingSettings
 from flowweir.training.studies.sources import Source, Warn
 from flowweir.training.studies.stacking import ensemble
 from flowweir.training.studies.stacking.ensemble import Design, Ensemble, Opinions
 from flowweir.training.studies.stacking.partitions import Partition, UnusableBoundary, partition, variants
-from flowweir.training.studies.workspace import Job, Workspace
+from flowweir.training.studies.workspace import Workspace
 
 KEYS = ("dataset", "task", "split", "variant")
 UNSEEN = "(unseen)"

@@ -17,9 +17,10 @@ from flowweir.training.selection import Choice, choose
 from flowweir.training.splits import Split
 from flowweir.training.studies.estimators import Recipe
 from flowweir.training.studies.export import export
+from flowweir.training.studies.jobs import Job
 from flowweir.training.studies.transfer import resets
 from flowweir.training.studies.transfer.domains import Domain
-from flowweir.training.studies.workspace import Job, Workspace
+from flowweir.training.studies.workspace import Workspace
 
 FROZEN, UNLABELLED = "frozen", "unlabelled"
 ALWAYS = "always-attack"

@@ -12,6 +12,7 @@ from flowweir.model.features import COMMON
 from flowweir.training.selection import Choice
 from flowweir.training.studies.catalogue import dataset_settings
 from flowweir.training.studies.estimators import recipes
+from flowweir.training.studies.jobs import Job
 from flowweir.training.studies.report.output import Report
 from flowweir.training.studies.report.tables import csv_text
 from flowweir.training.studies.settings import StudySettings, TransferSettings
@@ -19,7 +20,7 @@ from flowweir.training.studies.transfer import audit, tables
 from flowweir.training.studies.transfer.domains import Domain, read_domain
 from flowweir.training.studies.transfer.models import FROZEN, Model
 from flowweir.training.studies.transfer.results import KEYS, over_seeds, with_degradation
-from flowweir.training.studies.workspace import Job, Workspace
+from flowweir.training.studies.workspace import Workspace
 
 FEATURE_SETS = ("common", "dataset")
 _SUMMARY = (
