@@ -17,7 +17,8 @@ _KINDS: dict[str, type[Predictor]] = {
 
 
 def as_data(predictor: Predictor) -> dict[str, Any]:
-    data = {"kind": predictor.kind, **vars(predictor)}
+    stored = {name: value for name, value in vars(predictor).items() if not name.startswith("_")}
+    data = {"kind": predictor.kind, **stored}
     if isinstance(predictor, Stack):
         data |= {
             "members": [as_data(member) for member in predictor.members],

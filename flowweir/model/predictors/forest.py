@@ -1,14 +1,16 @@
 """Trees of any depth, with one value or one per class at each leaf."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from flowweir.arrays import Array, Floats, kernel
+from flowweir.model.predictors import sweep
 from flowweir.model.predictors.base import Predictor, from_margins, is_finite
 
-_BLOCK = 512
+_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,20 @@ class Forest(Predictor):
 
     def probabilities(self, scaled: Floats) -> Floats:
         rounded = scaled.astype(np.float32) if self.single_precision else scaled
-        rows = np.ascontiguousarray(rounded, np.float64)
-        totals = np.tile(self.base, (len(rows), 1))
-        _descend(rows, self.roots, self.outputs, self.feature, self.split, self.left, self.values, totals)
+        columns = np.ascontiguousarray(rounded.T, np.float64)
+        totals = np.repeat(self.base[:, None], len(scaled), axis=1)
+        if self._sweep:
+            sweep.add_leaves(columns, self._sweep, self.outputs, totals)
+        else:
+            _descend(
+                columns, self.roots, self.outputs, self.feature, self.split, self.left, self.values, totals
+            )
+        totals = np.ascontiguousarray(totals.T)
         return totals / len(self.roots) if self.votes else from_margins(totals)
+
+    @cached_property
+    def _sweep(self) -> sweep.Sweep | None:
+        return sweep.plan(self.roots, self.feature, self.split, self.left, self.values)
 
     def check(self, width: int) -> None:
         indexes = (self.roots, self.outputs, self.feature, self.left)
@@ -68,7 +80,7 @@ class Forest(Predictor):
 
 @kernel
 def _descend(
-    rows: Floats,
+    columns: Floats,
     roots: Array,
     outputs: Array,
     feature: Array,
@@ -77,11 +89,28 @@ def _descend(
     values: Floats,
     totals: Floats,
 ) -> None:
-    for first in range(0, len(rows), _BLOCK):
+    """All rows of a block take each step together, so the processor works on many and guesses no branch."""
+    nodes, walking = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    block = np.empty((len(columns), _BLOCK))
+    for first in range(0, columns.shape[1], _BLOCK):
+        count = min(_BLOCK, columns.shape[1] - first)
+        for column in range(len(columns)):
+            for row in range(count):
+                block[column, row] = columns[column, first + row]
         for tree in range(len(roots)):
-            for row in range(first, min(first + _BLOCK, len(rows))):
-                node = np.uint64(roots[tree])
-                while not np.isnan(split[node]):
-                    node = left[node] + np.uint64(rows[row, feature[node]] > split[node])
-                for column in range(values.shape[1]):
-                    totals[row, outputs[tree] + column] += values[left[node], column]
+            for row in range(count):
+                nodes[row], walking[row] = roots[tree], row
+            remaining = np.uint64(count)
+            while remaining:
+                kept = np.uint64(0)
+                for at in range(remaining):
+                    walker = walking[at]
+                    node = nodes[walker]
+                    nodes[walker] = left[node] + np.uint32(block[feature[node], walker] > split[node])
+                    walking[kept] = walker
+                    kept += np.uint64(not np.isnan(split[node]))
+                remaining = kept
+            for column in range(values.shape[1]):
+                total = totals[outputs[tree] + column, first:]
+                for row in range(count):
+                    total[row] += values[nodes[row], column]

@@ -5,8 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from flowweir.arrays import Floats, kernel
+from flowweir.arrays import Floats, as_tuple, kernel
 from flowweir.model.predictors.base import Predictor, from_margins, is_finite
+
+_BLOCK = 256
+_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -16,12 +19,17 @@ class Network(Predictor):
     biases: list[Floats]
 
     def probabilities(self, scaled: Floats) -> Floats:
-        signal = np.ascontiguousarray(scaled, np.float64)
-        for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
-            totals = np.tile(biases, (len(signal), 1))
-            _add_product(np.maximum(signal, 0) if layer else signal, np.ascontiguousarray(weights), totals)
-            signal = totals
-        return from_margins(signal)
+        layers = [
+            (np.ascontiguousarray(weights.T), biases)
+            for weights, biases in zip(self.weights, self.biases, strict=True)
+        ]
+        margins = np.empty((len(scaled), len(self.biases[-1])))
+        for first in range(0, len(scaled), _BLOCK):
+            signal = np.ascontiguousarray(scaled[first : first + _BLOCK].T, np.float64)
+            for depth, (weights, biases) in enumerate(layers, 1):
+                signal = _layer(signal, weights, biases, depth < len(layers))
+            margins[first : first + _BLOCK] = signal.T
+        return from_margins(margins)
 
     def check(self, width: int) -> None:
         if not self.weights:
@@ -38,11 +46,28 @@ class Network(Predictor):
 
 # BLAS would round differently with the size of the batch.
 @kernel
-def _add_product(rows: Floats, weights: Floats, totals: Floats) -> None:
-    for row in range(len(rows)):
-        total = totals[row]
-        for source in range(len(weights)):
-            value, weight = rows[row, source], weights[source]
-            if value != 0:
-                for unit in range(len(total)):
-                    total[unit] += value * weight[unit]
+def _layer(signal: Floats, weights: Floats, biases: Floats, is_hidden: bool) -> Floats:
+    """Flows are columns here, so that one vector instruction serves several."""
+    sources, flows = signal.shape
+    grouped = sources - sources % _AT_ONCE
+    totals = np.empty((len(biases), flows))
+    for unit in range(len(biases)):
+        totals[unit] = biases[unit]
+    for first in range(0, grouped, _AT_ONCE):
+        group = signal[first:]
+        for unit in range(len(biases)):
+            factors = as_tuple(weights[unit, first:], _AT_ONCE)
+            for at in range(flows):
+                total = totals[unit, at]
+                for source in range(_AT_ONCE):
+                    total += group[source, at] * factors[source]
+                totals[unit, at] = total
+    for unit in range(len(biases)):
+        for source in range(grouped, sources):
+            factor = weights[unit, source]
+            for at in range(flows):
+                totals[unit, at] += signal[source, at] * factor
+        if is_hidden:
+            for at in range(flows):
+                totals[unit, at] = max(totals[unit, at], 0.0)
+    return totals
