@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
+from math import ceil
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,7 +27,7 @@ from flowweir.detection.samples import describe_samples
 from flowweir.detection.slots import Slots
 from flowweir.detection.view import SERVICE, View, view_of
 from flowweir.flows.community_id import community_ids
-from flowweir.flows.table import SCHEMA, SECOND
+from flowweir.flows.table import SCHEMA, SECOND, count_alerts
 from flowweir.model.bundle import Bundle
 from flowweir.model.features import IS_EMPTY
 from flowweir.settings import EngineSettings
@@ -35,7 +36,8 @@ from flowweir.timeline.merge import Timeline
 DETECTORS = (MODEL, *watch.DETECTORS, *SENSORS)
 # A budget alerts on 1% of conversations by design, so it takes more of its alerts to mean something.
 _PERSISTENT_ALERTS = {False: 25, True: 250}
-_MAX_BATCH = 50_000
+# Large pieces spread the fixed costs, but an alert takes ten times the memory of a flow.
+_MAX_FLOWS, _MAX_ALERTS = 65_000, 8000
 
 
 class Stateful(Protocol):
@@ -73,8 +75,10 @@ class Engine:
     def step(self, unread: Collection[int] = ()) -> Iterator[Findings]:
         """Work through the rows added to `timeline` whose turn has come, a bounded piece at a time."""
         for released in self.timeline.release(unread):
-            for flows in released.iter_slices(_MAX_BATCH):
-                yield Findings(self.advance(self.score(flows)), self.correlator.incidents.drain())
+            for scored in map(self.score, _pieces(released, released.height / _MAX_FLOWS)):
+                likely = np.count_nonzero(scored.get_column("score").to_numpy() >= self.threshold)
+                for piece in _pieces(scored, (likely + count_alerts(scored)) / _MAX_ALERTS):
+                    yield Findings(self.advance(piece), self.correlator.incidents.drain())
 
     def score(self, flows: pl.DataFrame) -> pl.DataFrame:
         """Rows that come with a score keep it."""
@@ -88,14 +92,14 @@ class Engine:
 
     def advance(self, scored: pl.DataFrame) -> pl.DataFrame | None:
         """Take scored rows of one epoch, in the timeline's order. Returns their alerts, if any."""
-        is_alert = pl.col("detector").is_not_null() if "detector" in scored.columns else pl.lit(False)
-        is_ignored = is_alert | IS_EMPTY if self.bundle.ignores_empty_flows else is_alert
-        scored = scored.with_columns(is_alert=is_alert, is_judged=~is_ignored)
-        is_judged, scores = (
-            scored.get_column("is_judged").to_numpy(),
-            scored.get_column("score").to_numpy(writable=True),
-        )
-        view = view_of(scored, self._site)
+        is_alert = np.zeros(scored.height, np.bool_)
+        if "detector" in scored:
+            is_alert[:] = scored.get_column("detector").is_not_null().to_numpy()
+        is_judged = ~is_alert
+        if self.bundle.ignores_empty_flows:
+            is_judged &= ~scored.select(IS_EMPTY).to_series().to_numpy()
+        scores = scored.get_column("score").to_numpy(writable=True)
+        view = view_of(scored, is_alert, self._site)
         if (epoch := scored.item(0, "epoch")) != self._epoch:
             self._begin_epoch(epoch, int(view.clock[0]))
 
@@ -106,7 +110,8 @@ class Engine:
         standing = self.popularity.advance(view, alerted)
         is_watched = (view.conversation != 0) & ~is_screened
         hits += self.watch.advance(view, Context(is_watched, standing.dst_is_busy, standing.dst_is_exposed))
-        self._measure(scored, alerted, is_judged & (scores >= self.bundle.threshold))
+        self._measure(scored, ~is_alert, alerted, is_judged & (scores >= self.bundle.threshold))
+        self.drift.advance(scored if is_judged.all() else scored.filter(is_judged), self.bundle)
 
         agreed = alerted & verdicts.is_learned & ~verdicts.is_misfit
         others = [
@@ -141,15 +146,13 @@ class Engine:
             budget.threshold[:], budget.is_learned[:] = self.bundle.threshold, True
         return budget
 
-    def _measure(self, scored: pl.DataFrame, alerted: Flags, over_frozen: Flags) -> None:
-        labels, is_alert, is_judged = scored["label", "is_alert", "is_judged"].get_columns()
-        if is_alert.any():
-            is_flow = ~is_alert.to_numpy()
+    def _measure(self, scored: pl.DataFrame, is_flow: Flags, alerted: Flags, over_frozen: Flags) -> None:
+        labels = scored.get_column("label")
+        if not is_flow.all():
             labels, alerted, over_frozen = labels.filter(is_flow), alerted[is_flow], over_frozen[is_flow]
         self.flows += len(labels)
         self.outcomes.advance(labels, alerted)
         self.frozen_outcomes.advance(labels, over_frozen)
-        self.drift.advance(scored if is_judged.all() else scored.filter(is_judged), self.bundle)
 
     def _correlate(
         self,
@@ -167,10 +170,10 @@ class Engine:
         )
         alerts = alerts.hstack([community_ids(flows).alias("community_id"), *placed.links])
         if places := list(placed.samples):
-            samples, reasons = describe_samples(flows[places], alerts[places], self.bundle)
+            samples, reasons = describe_samples(flows, alerts, np.array(places), self.bundle)
             for holder, sample in zip(placed.samples.values(), samples, strict=True):
                 holder.append(sample)
-            alerts = alerts.with_columns(alerts["reason"].scatter(places, reasons))
+            alerts.replace_column(alerts.get_column_index("reason"), reasons)
         if any(findings):
             alerts = alerts.filter(pl.Series([not finding or finding.is_loud for finding in findings]))
             self.alerts.update(finding.detector for finding in findings if finding and finding.is_loud)
@@ -264,6 +267,10 @@ def warm_up(bundle: Bundle) -> None:
     engine = Engine(bundle, EngineSettings(table_rows=1024))
     engine.timeline.add(0, pl.DataFrame([flow] * 3, SCHEMA))
     list(engine.step())
+
+
+def _pieces(rows: pl.DataFrame, count: float) -> Iterator[pl.DataFrame]:
+    return rows.iter_slices(ceil(rows.height / max(1, ceil(count))))
 
 
 def _known(rows: Ints, view: View, verdicts: Verdicts, standing: Standing) -> Ints:
