@@ -17,7 +17,7 @@ from pathlib import Path
 import orjson
 
 from benchmarks import workload
-from benchmarks.daemon import MESSAGES_A_PARTITION, usage
+from benchmarks.measure import usage
 from flowweir.flows.table import SECOND, rfc3339
 from flowweir.store.checkpoint import Store
 from flowweir.store.database import connect
@@ -148,7 +148,7 @@ def backlog(folder: Path, broker: MockKafka, flows: int, readers: int) -> tuple[
 
 
 def browsing(folder: Path, broker: MockKafka, lines: list[bytes], rounds: int) -> None:
-    partitions = -(-len(lines) // MESSAGES_A_PARTITION)
+    partitions = -(-len(lines) // workload.MESSAGES_A_PARTITION)
     broker.create_topic("backlog", partitions)
     workload.fill(broker.address, "backlog", partitions, lines)
     print(f"\na backlog of {len(lines):,} flows, with readers who never pause")

@@ -21,7 +21,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from benchmarks import workload
-from benchmarks.daemon import MESSAGES_A_PARTITION, backlog
+from benchmarks.daemon import backlog
 from benchmarks.formats import cpu_seconds
 from flowweir.flows.files import read_all
 from flowweir.model.bundle import Bundle
@@ -69,7 +69,7 @@ def scoring(models: Sequence[Model], flows: pl.DataFrame) -> None:
 
 
 def daemon(models: Sequence[Model], flows: int, folder: Path) -> None:
-    lines, partitions = workload.records(flows), -(-flows // MESSAGES_A_PARTITION)
+    lines, partitions = workload.records(flows), -(-flows // workload.MESSAGES_A_PARTITION)
     (log := folder / "conn.json").write_bytes(b"\n".join(lines[:20_000]))
     sample = read_all([log])
     print(f"\n| In the daemon, {flows:,} synthetic flows | Flows per CPU-second | Alerting | Peak MB |")
@@ -81,7 +81,7 @@ def daemon(models: Sequence[Model], flows: int, folder: Path) -> None:
             # Just above the quantile, since trees give many flows the same score.
             threshold = min(1.0, float(np.nextafter(np.quantile(model.bundle.score(sample), 0.99), 2)))
             replace(model.bundle, threshold=threshold).save(path := folder / "timed.bundle")
-            seconds, peak, alerting, _ = backlog(folder, broker, flows, path)
+            seconds, peak, alerting, _ = backlog(folder, broker, "backlog", flows, path)
             print(f"| {model.name} | {_rate(flows / seconds)} | {alerting:.1%} | {peak:.0f} |", flush=True)
 
 

@@ -15,6 +15,7 @@ from imblearn.pipeline import Pipeline
 from sklearn.ensemble import StackingClassifier
 from threadpoolctl import threadpool_limits
 
+from benchmarks.measure import _family
 from flowweir.arrays import Floats
 from flowweir.flows.files import zstd
 from flowweir.training.learners.partial import PresentClasses
@@ -113,13 +114,6 @@ def measure(data: Path, rows: int, arguments: Sequence[str], config: str = "") -
         print(
             f"{rows:,} rows: {wall:.0f} s, {sum(seconds.values()):.0f} CPU s, {peak / 1e9:.2f} GB at the peak"
         )
-
-
-def _family(pid: int) -> list[int]:
-    children = (
-        c for task in Path(f"/proc/{pid}/task").iterdir() for c in (task / "children").read_text().split()
-    )
-    return [pid, *(member for child in children for member in _family(int(child)))]
 
 
 def _usage(pid: int) -> tuple[int, float]:

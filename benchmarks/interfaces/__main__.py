@@ -3,8 +3,8 @@
 python -m benchmarks.interfaces [--only CASE]... [--shape SHAPE]... [--flows N]...
 
 Times include start-up, except for the console's pages and the live cases. Each case first runs once untimed,
-so that its kernels and modules are compiled. `replay-arrow` and `scan-20m` run only when they are named; the
-second writes 7 GB to the temporary folder.
+so that its kernels and modules are compiled. `scan-20m` runs only when it is named, and writes 7 GB to the
+temporary folder.
 """
 
 import argparse
@@ -75,7 +75,7 @@ CASES = {
     "scan": Case(commands.scan, _FOR_THE_ENGINE),
     "convert": Case(commands.convert, _FOR_THE_READERS),
     "replay": Case(commands.replay, _FOR_THE_READERS),
-    "replay-arrow": Case(commands.replay_arrow, _FOR_THE_READERS, is_default=False),
+    "replay-arrow": Case(commands.replay_arrow, _FOR_THE_READERS),
     "follow": Case(running.follow, _FOR_THE_ENGINE),
     "follow-live": _live("follow", is_idle=False),
     "follow-idle": _live("follow", is_idle=True),

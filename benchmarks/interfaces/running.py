@@ -8,9 +8,9 @@ import orjson
 from confluent_kafka import Producer
 
 from benchmarks.console import PATHS, fetch_seconds
-from benchmarks.daemon import usage
 from benchmarks.interfaces.bench import Bench, Cost
 from benchmarks.interfaces.inputs import TRICKLE_RATE, Log
+from benchmarks.measure import usage
 from tests.program import Daemon
 
 _PATIENCE = 900

@@ -1,3 +1,4 @@
+import os
 import warnings
 from dataclasses import replace
 from enum import StrEnum
@@ -39,9 +40,11 @@ def train(
     config_file: options.ConfigFile = None,
 ) -> None:
     """Fit a model on labelled flows, choose its threshold, and freeze both in a bundle."""
+    # A booster's threads would spin while they wait for one whose core another program has.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     from flowweir.config import load_config
     from flowweir.flows.files import Tally
-    from flowweir.training.datasets import read_labelled
+    from flowweir.training.datasets import NEVER_FEATURES, read_labelled
     from flowweir.training.fit import fit
     from flowweir.training.learners import learner as find_learner
 
@@ -50,7 +53,8 @@ def train(
     options.require_new_bundle(out, files)
     config = load_config(config_file, format=format)
     tally = Tally()
-    labelled = read_labelled(files, config.reading("all" if features == "dataset" else ()), tally)
+    reading = config.reading("all" if features == "dataset" else ())
+    labelled = read_labelled(files, reading, tally, NEVER_FEATURES)
     display.warn(tally.notes())
     with warnings.catch_warnings(record=True) as caught:  # Each fold would repeat them, with source lines.
         bundle = fit(labelled.flows, out.stem, learner, features.value, seed, multiclass=multiclass).bundle

@@ -1,6 +1,8 @@
 """A threshold and a drift reference from a site's own flows."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +10,9 @@ import polars as pl
 
 from flowweir.arrays import Floats
 from flowweir.errors import FlowweirError
-from flowweir.model.bundle import Bundle
+from flowweir.model.bundle import SCORE, Bundle
 from flowweir.model.features import IS_EMPTY
+from flowweir.model.reference import Reference
 
 
 def bounded_threshold(scores: Floats, rate: float, confidence: float) -> float | None:
@@ -26,21 +29,42 @@ def bounded_threshold(scores: Floats, rate: float, confidence: float) -> float |
     return math.nextafter(np.sort(scores)[-allowed], math.inf) if allowed else None
 
 
+def _benign_samples(
+    bundle: Bundle, chunks: Iterable[pl.DataFrame], all_benign: bool
+) -> tuple[dict[str, list[Floats]], bool]:
+    """The pieces of each feature and of the score, and whether any flow is labelled benign.
+
+    Labelled attacks are always left out. Flows without a label are too, if any is labelled benign.
+    """
+    pieces: dict[str, list[Floats]] = defaultdict(list)
+    is_labelled = False
+    for flows in chunks:
+        flows = flows.filter(pl.col("detector").is_null()) if "detector" in flows else flows
+        flows = flows.filter(~IS_EMPTY) if bundle.ignores_empty_flows else flows
+        if not is_labelled and (flows.get_column("label") == 0).any():
+            is_labelled = True
+            if not all_benign:
+                pieces.clear()
+        flows = flows.filter(
+            pl.col("label") == 0 if is_labelled and not all_benign else pl.col("label").ne_missing(1)
+        )
+        if flows.height:
+            for name, values in bundle.samples(flows).items():
+                pieces[name].append(values)
+    return pieces, is_labelled
+
+
 def calibrate(
-    bundle: Bundle, flows: pl.DataFrame, rate: float, confidence: float, all_benign: bool
+    bundle: Bundle, chunks: Iterable[pl.DataFrame], rate: float, confidence: float, all_benign: bool
 ) -> Bundle:
-    """Labelled attacks are always left out. Flows without a label are too, if any is labelled benign."""
-    flows = flows.filter(pl.col("detector").is_null()) if "detector" in flows else flows
-    flows = flows.filter(~IS_EMPTY) if bundle.ignores_empty_flows else flows
-    is_labelled = bool((flows.get_column("label") == 0).any())
-    flows = flows.filter(
-        pl.col("label") == 0 if is_labelled and not all_benign else pl.col("label").ne_missing(1)
-    )
-    threshold = bounded_threshold(bundle.score(flows), rate, confidence) if flows.height else None
+    """Only each chunk's features and scores are kept, so that a day's flows fit in memory."""
+    pieces, is_labelled = _benign_samples(bundle, chunks, all_benign)
+    count = sum(map(len, pieces[SCORE]))
+    threshold = bounded_threshold(np.concatenate(pieces[SCORE]), rate, confidence) if count else None
     if threshold is None:
         needed = math.ceil(math.log1p(-confidence) / math.log1p(-rate))
         raise FlowweirError(
-            f"{flows.height:,} flows are too few: a rate of {100 * rate:g}% with {100 * confidence:g}% "
+            f"{count:,} flows are too few: a rate of {100 * rate:g}% with {100 * confidence:g}% "
             f"confidence needs at least {needed:,} that are not labelled as attacks"
         )
     if threshold > 1:
@@ -49,9 +73,9 @@ def calibrate(
         )
     bound = f"at most {100 * rate:g}% with {100 * confidence:g}% confidence"
     if is_labelled or all_benign:
-        rule = f"bounds the false-alarm rate to {bound}, from {flows.height:,} benign flows"
+        rule = f"bounds the false-alarm rate to {bound}, from {count:,} benign flows"
     else:
-        rule = f"bounds the alert rate to {bound}, from {flows.height:,} flows without labels"
+        rule = f"bounds the alert rate to {bound}, from {count:,} flows without labels"
     # The training figures were measured at the old threshold.
     provenance = {
         key: value
@@ -59,6 +83,8 @@ def calibrate(
         if key in ("files", "seed", "settings", "versions")
     }
     provenance["calibrated_from"] = {"id": bundle.id, "threshold": bundle.threshold}
-    return replace(bundle, threshold=threshold, threshold_rule=rule, provenance=provenance).with_references(
-        benign=flows
+    benign = {name: Reference.of(np.concatenate(parts)) for name, parts in pieces.items()}
+    references = bundle.references | {"benign": benign}
+    return replace(
+        bundle, threshold=threshold, threshold_rule=rule, provenance=provenance, references=references
     )

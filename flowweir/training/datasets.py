@@ -12,6 +12,8 @@ from flowweir.flows.files import Tally, open_files
 from flowweir.flows.layout import ReadOptions
 from flowweir.flows.table import concat
 
+NEVER_FEATURES = ("flow_id", "start", "end", "src_ip", "src_port", "dst_ip")
+
 
 @dataclass(frozen=True)
 class Labelled:
@@ -19,12 +21,14 @@ class Labelled:
     files: list[dict[str, Any]]
 
 
-def read_labelled(paths: Sequence[Path], options: ReadOptions, tally: Tally) -> Labelled:
-    """Flows without a label are counted per file and left out."""
+def read_labelled(
+    paths: Sequence[Path], options: ReadOptions, tally: Tally, unused: Sequence[str] = ()
+) -> Labelled:
+    """Flows without a label are counted per file and left out. `unused` columns go, to save memory."""
     tables, files = [], []
     for file in open_files(paths, options):
         before = tally.flows
-        labelled = [flows.filter(pl.col("label").is_not_null()) for flows in file.read(tally)]
+        labelled = [flows.drop(unused).drop_nulls("label") for flows in file.read(tally)]
         tables += labelled
         files.append(described(file.path, tally.flows - before, sum(table.height for table in labelled)))
     tally.require_flows(paths)
