@@ -12,8 +12,9 @@ from flowweir.arrays import Array, Floats, as_tuple, kernel
 
 _MOST_NODES = 255  # In a tree, so that a byte holds each mark and one is left for `_NOBODY`.
 _NOBODY = 255
-_AT_ONCE = 4
+_AT_ONCE = 8
 _BLOCK = 1024
+_VECTOR = 64  # Bytes. Rows past the last whole vector would be tested one by one.
 
 
 class Sweep(NamedTuple):
@@ -69,6 +70,7 @@ def plan(roots: Array, feature: Array, split: Floats, left: Array, values: Float
 
 
 def _ranked(feature: Array, split: Floats) -> tuple[Floats, Array]:
+    """Each feature's search tree, filled up with infinity, and each split's rank in its own."""
     distinct = {column: np.unique(split[feature == column]) for column in np.unique(feature).tolist()}
     longest = max(map(len, distinct.values()), default=0)
     splits = np.full((max(distinct, default=-1) + 1, 1 << longest.bit_length()), np.inf)
@@ -90,29 +92,23 @@ def add_leaves(columns: Floats, sweep: Sweep, outputs: Array, totals: Floats) ->
         count = min(_BLOCK, columns.shape[1] - first)
         for column in range(len(block)):
             _rank(columns[column, first : first + count], sweep.splits[column], block[column])
-        vectors = (count + 63) // 64 * 64
+        padded = (count + _VECTOR - 1) // _VECTOR * _VECTOR
         for tree in range(len(outputs)):
-            marks[:vectors] = 0
+            marks[:padded] = 0
             for group in range(sweep.first_groups[tree], sweep.first_groups[tree + 1]):
-                features, ranks = (
-                    as_tuple(sweep.features[group], _AT_ONCE),
-                    as_tuple(sweep.ranks[group], _AT_ONCE),
-                )
-                own, right = (
-                    as_tuple(sweep.marks[group], _AT_ONCE),
-                    as_tuple(sweep.right_marks[group], _AT_ONCE),
-                )
-                for at in range(vectors):
+                features = as_tuple(sweep.features[group], _AT_ONCE)
+                ranks = as_tuple(sweep.ranks[group], _AT_ONCE)
+                own = as_tuple(sweep.marks[group], _AT_ONCE)
+                right = as_tuple(sweep.right_marks[group], _AT_ONCE)
+                for at in range(padded):
                     mark = marks[at]
                     for node in range(_AT_ONCE):
                         goes_right = (mark == own[node]) & (block[features[node], at] > ranks[node])
                         mark = right[node] if goes_right else mark
                     marks[at] = mark
             for column in range(len(sweep.values)):
-                values, total = (
-                    sweep.values[column, sweep.roots[tree] :],
-                    totals[outputs[tree] + column, first:],
-                )
+                values = sweep.values[column, sweep.roots[tree] :]
+                total = totals[outputs[tree] + column, first:]
                 for at in range(count):
                     total[at] += values[marks[at]]
 
