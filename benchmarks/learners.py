@@ -3,15 +3,17 @@
 python -m benchmarks.learners DATA [--only scoring|daemon] [--learner NAME]... [--flows N] [--keep DIR]
 
 The models learn UNSW-NB15's official test file, and scoring alone is timed on its held-out rows. The daemon
-reads synthetic traffic, with each threshold moved so that at most 1% of it alerts.
+reads synthetic traffic, with each threshold moved so that about 1% of it alerts. The gap is the largest
+difference from the library's probabilities.
 """
 
 import argparse
+import math
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,7 @@ from tests.mock_kafka import MockKafka
 TRAINING_FILE = "datasets/unsw_nb15_official/UNSW_NB15_testing-set.csv.zst"
 SEED = 42
 SMALL_BATCH = 10
+_SECONDS_A_FIGURE = 0.5
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,8 @@ def scoring(models: Sequence[Model], flows: pl.DataFrame) -> None:
         rows = model.pipeline[:-1].transform(feature_matrix(flows, model.bundle.features))
         own, library = model.bundle.predictor.probabilities, model.pipeline[-1].predict_proba
         gap = np.abs(own(rows) - library(rows)).max()
-        ours, theirs = (len(rows) / cpu_seconds(partial(score, rows)) for score in (own, library))
-        batches = np.split(rows[: 100 * SMALL_BATCH], 100)
-        small = 100 * SMALL_BATCH / cpu_seconds(partial(_each, own, batches))
+        ours, theirs = (_flows_a_second(score, [rows]) for score in (own, library))
+        small = _flows_a_second(own, np.split(rows[: 100 * SMALL_BATCH], 100))
         cells = _rate(ours), _rate(theirs), f"{ours / theirs:.1f}", _rate(small), f"{gap:.0e}"
         print(f"| {model.name} | {' | '.join(cells)} |", flush=True)
 
@@ -85,9 +87,12 @@ def daemon(models: Sequence[Model], flows: int, folder: Path) -> None:
             print(f"| {model.name} | {_rate(flows / seconds)} | {alerting:.1%} | {peak:.0f} |", flush=True)
 
 
-def _each(score: Any, batches: Sequence[np.ndarray]) -> None:
-    for batch in batches:
-        score(batch)
+def _flows_a_second(score: Callable[[np.ndarray], object], batches: Sequence[np.ndarray]) -> float:
+    """The best of at least three passes, and of more where one takes only milliseconds."""
+    best, until = math.inf, time.process_time() + _SECONDS_A_FIGURE
+    while best == math.inf or time.process_time() < until:
+        best = min(best, cpu_seconds(lambda: [score(batch) for batch in batches]))
+    return sum(map(len, batches)) / best
 
 
 def _rate(flows: float) -> str:
