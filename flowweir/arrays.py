@@ -1,7 +1,10 @@
 """Array types, and the one way kernels are compiled."""
 
 import sys
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -38,8 +41,16 @@ compiling = _CompileNotice()
 event.register("numba:compile", compiling)
 
 
+@cache
+def _edition() -> str:
+    """Numba would keep a kernel until its own file changes, with stale copies of those that it calls."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    return f"_{zlib.crc32(b''.join(source for source in sources if b'kernel' in source)):x}"
+
+
 def kernel(function: _Function) -> _Function:
     """Compile on first use and keep the result on disk. Kernels do not check bounds."""
+    function.__qualname__ += _edition()  # The name of its file in the cache.
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 

@@ -86,10 +86,11 @@ def test_impossible_values_become_null_as_they_do_in_json():
             "bad_batch",
             "100 times",
         ),
+        (stream(pl.DataFrame({"flow_id": ["x" * 10_000]})[[0] * 1000]), "bad_batch", "100 times"),
         (stream(FLOWS.with_columns(src_ip=pl.concat_list("src_ip"))), "bad_batch", "cannot be read"),
         (stream(pl.DataFrame({"colour": ["red"]})), "unknown_format", "fit none"),
     ],
-    ids=["compressed", "cut", "rows", "text", "nested", "foreign"],
+    ids=["compressed", "cut", "rows", "dictionary", "views", "nested", "foreign"],
 )
 def test_an_unusable_batch_is_one_dead_letter(value, reason, cause):
     batch = decoded(value, stream(FLOWS)).batch

@@ -48,7 +48,7 @@ class LinesRead(Read):
         firsts = np.flatnonzero(np.diff(self.offsets // SERIAL, prepend=-1)).tolist()
         batches = []
         for first, after in zip(firsts, [*firsts[1:], len(self.values)], strict=True):
-            lines: list[bytes] = self.values[first:after]  # type: ignore[assignment]
+            lines = self.values[first:after]
             batch = _decode(lines, self._log(first).head.header, options)
             batches.append(batch.renumbered(pl.int_range(first, after, dtype=pl.UInt32, eager=True)))
         rows = np.arange(len(self.values))
@@ -56,13 +56,13 @@ class LinesRead(Read):
 
     def place(self, topic: str, message: int, line: int) -> dict[str, Any]:
         last = int(self.offsets[message]) % SERIAL
-        return {"file": self._log(message).path, "offset": last + 1 - len(self.values[message] or b"")}
+        return {"file": self._log(message).path, "offset": last + 1 - len(self.values[message])}
 
     def _log(self, message: int) -> KnownLog:
         return self.logs[int(self.offsets[message]) // SERIAL]
 
 
-def _decode(lines: list[bytes], header_line: str | None, options: ReadOptions) -> Batch:
+def _decode(lines: Sequence[bytes], header_line: str | None, options: ReadOptions) -> Batch:
     # No reader state outlives a step, or a record's meaning would depend on its batch.
     times = TimeReader(options.timezone, in_order=False)
     if header_line is None:

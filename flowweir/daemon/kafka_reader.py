@@ -10,10 +10,14 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from flowweir import kafka
 from flowweir.config import Config
+from flowweir.daemon.source import Read
 from flowweir.errors import FlowweirError
 from flowweir.logs import log, warn_rarely
 
-_BACKLOG_MESSAGES = 20_000
+# Messages cost half as much when they are taken and dropped while they are still in the processor's cache.
+_SIP_MESSAGES, _SIP_BYTES = 512, 2 << 20
+_STEP_MESSAGES, _STEP_BYTES = 40_000, 8 << 20
+_BACKLOG_BYTES = 4 << 20
 _BACKLOG_POLL_SECONDS = 0.1
 _QUIET_POLL_SECONDS = 0.2
 _PROBE_SECONDS = 1
@@ -25,8 +29,6 @@ class KafkaReader:
     """Subclasses decide which partitions are read, and from where."""
 
     poll_seconds = 0.015
-    most_messages = 10_000
-    most_bytes = 4 << 20
 
     def __init__(self, config: Config, topic: str, **defaults: Any) -> None:
         self._consumer = kafka.consumer(config, self._on_commit, **defaults)
@@ -37,7 +39,7 @@ class KafkaReader:
         self.deleted = 0
         self.failed_commits = 0
         self.lag = 0
-        self._batch = 16
+        self._sip = self._message_bytes = 1
         self._is_quiet = False
         self._partitions: frozenset[int] = frozenset()
         self._positions: dict[int, int] = {}
@@ -71,26 +73,32 @@ class KafkaReader:
                     warn_rarely("no topic", "waiting for topic %s: %s", self.topic, topic.error.str())
             self._closing.wait(_PROBE_SECONDS if self._partitions else _PROBE_SECONDS / 5)
 
-    def _consume(self) -> tuple[list[Message], dict[int, int]]:
+    def _consume(self) -> tuple[Read, dict[int, int]]:
         """Messages, and the offset of each partition whose last event was reaching its end."""
-        # In a backlog nobody waits for a quick answer, and full batches cost less.
-        seconds = _BACKLOG_POLL_SECONDS if self.lag > _BACKLOG_MESSAGES else self.poll_seconds
-        if not self._is_quiet:
-            messages = self._consumer.consume(self._batch, seconds)
+        # In a backlog nobody waits for a quick answer, and full steps cost less.
+        is_backlog = self.lag * self._message_bytes > _BACKLOG_BYTES
         # `poll` returns with the first message, so it can wait long at no cost in latency.
-        elif (first := self._consumer.poll(_QUIET_POLL_SECONDS)) is not None:
-            messages = [first, *self._consumer.consume(self._batch - 1, seconds)]
-        else:
-            messages = []
-        self._is_quiet = not messages
-        if messages:
-            # A message can hold thousands of records, so size the next batch in bytes.
-            sample = messages[:: len(messages) // 16 + 1]
-            size = max(1, sum(map(len, sample)) // len(sample))
-            self._batch = min(max(1, self.most_bytes // size), 4 * self._batch, self.most_messages)
+        first = self._consumer.poll(_QUIET_POLL_SECONDS) if self._is_quiet else None
+        if self._is_quiet and first is None:
+            return Read(), {}
         ends: dict[int, int] = {}
+        reads = [] if first is None else [self._read_of([first], ends)]
+        deadline = time.monotonic() + (_BACKLOG_POLL_SECONDS if is_backlog else self.poll_seconds)
+        count = size = 0
+        while count < _STEP_MESSAGES and size < _STEP_BYTES and (left := deadline - time.monotonic()) > 0:
+            reads.append(sip := self._read_of(self._consumer.consume(self._sip, left), ends))
+            count, size = count + len(sip.values), size + sip.size
+            if sip.values:
+                # A message can hold thousands of records, so size the next sip in bytes.
+                self._message_bytes = max(1, sip.size // len(sip.values))
+                self._sip = min(max(1, _SIP_BYTES // self._message_bytes), 4 * self._sip, _SIP_MESSAGES)
+        read = Read.together(reads)
+        self._is_quiet = not read.values and not ends
+        return read, {p: offset for p, offset in ends.items() if offset >= read.ranges.get(p, (0, 0))[1]}
+
+    def _read_of(self, messages: list[Message], ends: dict[int, int]) -> Read:
         events = list(filter(Message.error, messages))
-        for event in reversed(events):
+        for event in events:
             error, partition, offset = event.error(), event.partition(), event.offset()
             assert error is not None
             if error.fatal():
@@ -98,12 +106,11 @@ class KafkaReader:
             if error.code() != KafkaError._PARTITION_EOF:
                 warn_rarely(f"consume {error.code()}", "Kafka: %s", error.str())
             elif partition is not None and offset is not None:
-                ends.setdefault(partition, offset)
-        if events:
-            messages = list(filterfalse(Message.error, messages))
-            latest = dict(zip(map(Message.partition, messages), map(Message.offset, messages), strict=True))
-            ends = {p: offset for p, offset in ends.items() if offset > (latest.get(p) or -1)}
-        return messages, ends
+                ends[partition] = offset
+        return self._taken(list(filterfalse(Message.error, messages)) if events else messages)
+
+    def _taken(self, messages: list[Message]) -> Read:
+        return Read.of(messages)
 
     def _advance(self, partition: int, offset: int, after: int) -> int:
         """Note a run of messages. Returns the offset from which none was missed."""

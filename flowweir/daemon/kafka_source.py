@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 from confluent_kafka import OFFSET_STORED, TopicPartition
 
 from flowweir.config import Config
@@ -46,8 +45,7 @@ class KafkaSource(KafkaReader):
             starts = [TopicPartition(self.topic, p, self._positions.get(p, OFFSET_STORED)) for p in added]
             self._consumer.incremental_assign(starts)
             self._reading.update(added)
-        messages, ends = self._consume()
-        read = Read.of(messages)
+        read, ends = self._consume()
         for partition, (first, after) in read.ranges.items():
             self._advance(partition, first, after)
         for partition, offset in ends.items():
@@ -78,8 +76,7 @@ class KafkaSource(KafkaReader):
         )
         pending, reads, began = set(ranges), [], time.monotonic()
         while pending:
-            messages, ends = self._consume()
-            read = Read.of(messages)
+            read, ends = self._consume()
             reads.append(read.within(ranges))
             done = {p for p, (_, after) in read.ranges.items() if after >= ranges[p][1]} | set(ends)
             if self.is_up and topic == self.topic:
@@ -88,6 +85,4 @@ class KafkaSource(KafkaReader):
                 self._consumer.incremental_unassign([TopicPartition(topic, p) for p in done & pending])
                 pending -= done
             keep_waiting(time.monotonic() - began)
-        values = [value for read in reads for value in read.values]
-        partitions, offsets = np.concatenate([[r.partitions, r.offsets] for r in reads], axis=1)
-        return Read(values, partitions, offsets, next((r.oldest_timestamp for r in reads if r.values), None))
+        return Read.together(reads)

@@ -1,21 +1,21 @@
 """What the daemon asks of a source, and what a source gives it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from confluent_kafka import (
-    Message,
-)
+from confluent_kafka import Message
 
 from flowweir.arrays import Ints
 from flowweir.flows.layout import ReadOptions
 from flowweir.flows.messages import Decoded, decode_messages
+from flowweir.flows.packed import Packed
 
 FILES = "(files)"  # Stands for the topic of followed logs. No Kafka topic can have this name.
 MAX_HELD_ROWS = 60_000
+_LARGEST_PACKED = 4096  # Copying larger messages costs more than keeping each as an object.
 
 Ranges = dict[int, tuple[int, int]]  # By partition, the first offset and the one after the last.
 Witness = tuple[int, int, float]  # A message's partition, offset and time stamp.
@@ -25,7 +25,7 @@ Witness = tuple[int, int, float]  # A message's partition, offset and time stamp
 class Read:
     """Messages, in order within each partition."""
 
-    values: list[bytes | None] = field(default_factory=list)
+    values: Sequence[bytes] = ()
     partitions: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     offsets: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     oldest_timestamp: float | None = None
@@ -34,19 +34,33 @@ class Read:
     def of(messages: list[Message]) -> "Read":
         if not messages:
             return Read()
-        stamp = messages[0].timestamp()[1]
+        stamp, values = messages[0].timestamp()[1], list(map(Message.value, messages))
+        is_large = len(messages[0]) > _LARGEST_PACKED
         return Read(
-            list(map(Message.value, messages)),
+            [value or b"" for value in values] if is_large else Packed.of(values),
             np.fromiter(map(Message.partition, messages), np.int64, len(messages)),
             np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
             stamp / 1000 if stamp > 0 else None,
         )
 
+    @staticmethod
+    def together(reads: Sequence["Read"]) -> "Read":
+        reads = [read for read in reads if read.values]
+        if len(reads) < 2:
+            return reads[0] if reads else Read()
+        packed = [read.values for read in reads if isinstance(read.values, Packed)]
+        return Read(
+            Packed.joined(packed)
+            if len(packed) == len(reads)
+            else [v for read in reads for v in read.values],
+            np.concatenate([read.partitions for read in reads]),
+            np.concatenate([read.offsets for read in reads]),
+            reads[0].oldest_timestamp,
+        )
+
     @property
     def size(self) -> int:
-        """About how many bytes the messages have."""
-        sample = self.values[:: len(self.values) // 16 + 1]
-        return sum(len(value or b"") for value in sample) * len(self.values) // max(1, len(sample))
+        return len(self.values.text) if isinstance(self.values, Packed) else sum(map(len, self.values))
 
     @property
     def has_records(self) -> bool:
@@ -83,7 +97,8 @@ class Read:
         return self.only(rows)
 
     def only(self, rows: Ints) -> "Read":
-        values = [self.values[row] for row in rows.tolist()]
+        given = self.values
+        values = given[rows] if isinstance(given, Packed) else [given[row] for row in rows.tolist()]
         return replace(self, values=values, partitions=self.partitions[rows], offsets=self.offsets[rows])
 
     def decode(self, options: ReadOptions) -> Decoded:

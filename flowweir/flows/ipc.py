@@ -39,28 +39,29 @@ def pieces(table: pl.DataFrame) -> Iterator[bytes]:
 
 def read(value: bytes) -> pl.DataFrame:
     try:
-        _check_sizes(value)
+        may_expand = _check_sizes(value)
         table = pl.read_ipc_stream(value)
     except OutOfBounds:
         raise BadBatch("it is cut short or damaged") from None
     except (*FAULTS, OSError) as error:
         raise BadBatch(str(error).partition("\n")[0]) from error
-    # Views and dictionaries can repeat one long text in every row.
-    texts = (
-        column.cast(pl.String) for column in table if column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    )
-    if sum(map(_bytes_in, texts)) > MAX_EXPANSION * len(value):
+    if may_expand and sum(map(_text_bytes, table)) > MAX_EXPANSION * len(value):
         raise BadBatch(f"its text is over {MAX_EXPANSION} times its size")
     return table
 
 
-def _bytes_in(texts: pl.Series) -> int:
-    return int(texts.str.len_bytes().cast(pl.Int64).sum())
+def _text_bytes(column: pl.Series) -> int:
+    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    return int(column.cast(pl.String).str.len_bytes().cast(pl.Int64).sum()) if is_text else 0
 
 
-def _check_sizes(value: bytes) -> None:
-    """Polars allocates whatever a stream declares, and the process ends if it cannot."""
+def _check_sizes(value: bytes) -> bool:
+    """Polars allocates whatever a stream declares, and the process ends if it cannot.
+
+    Returns whether it has views or a long dictionary, which can repeat one text in every row.
+    """
     at = rows = 0
+    may_expand = False
     while at < len(value) and (size := unpack_from("<I", value, at + 4)[0]):
         message = _target(value, at + 8)
         kind, body = _number(value, message, 1, "<B"), _number(value, message, 3, "<Q")
@@ -78,6 +79,11 @@ def _check_sizes(value: bytes) -> None:
             raise BadBatch("it declares more rows than it has bytes")
         if sum(buffers[1::2]) > body:
             raise OutOfBounds
+        has_views = _field(value, records, 4) and unpack_from("<I", value, _child(value, records, 4))[0]
+        may_expand |= bool(has_views) or (
+            kind == _DICTIONARY and max(buffers[1::2], default=0) > MAX_EXPANSION
+        )
+    return may_expand
 
 
 def _target(value: bytes, at: int) -> int:

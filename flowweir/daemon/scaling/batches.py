@@ -112,7 +112,7 @@ def contents_of(value: bytes) -> Contents:
 
 def refuse_as_input(topic: str, read: Read) -> None:
     """For a topic's first read only: later, one stray batch must not be able to stop the work."""
-    if read.values and (read.values[0] or b"").startswith(_MARK):
+    if read.values and read.values[0].startswith(_MARK):
         raise FlowweirError(
             f"{topic} holds scorers' batches; give --topic the topic of flow records, and this one as "
             "scored_topic to --role correlate"

@@ -31,8 +31,6 @@ _ASK_SECONDS = 5
 class GroupSource(KafkaReader):
     # Each partition in a step makes a batch, which has a fixed cost here and again in the correlator.
     poll_seconds = 0.05
-    most_messages = 40_000
-    most_bytes = 16 << 20
 
     def __init__(self, config: Config) -> None:
         protocol = (config.librdkafka | config.librdkafka_consumer).get("group.protocol")
@@ -40,6 +38,7 @@ class GroupSource(KafkaReader):
         super().__init__(config, config.topic or "", **_MEMBER, **(_CLASSIC_MEMBER if is_classic else {}))
         self.owned: frozenset[int] = frozenset()
         self._sent: dict[int, int] = {}
+        self._stamps: dict[tuple[int, int], float] = {}  # Of each message that may begin a stretch.
         self._committed_at = self._reported_at = time.monotonic()
 
     @property
@@ -56,8 +55,9 @@ class GroupSource(KafkaReader):
 
     def poll(self) -> tuple[Read, list[Stretch]]:
         """Call `sent` before polling again."""
-        messages, ends = self._consume()
-        read, stretches = self._in_stretches(messages)
+        self._stamps.clear()
+        read, ends = self._consume()
+        read, stretches = self._in_stretches(read)
         reached = self._sent | {stretch.partition: stretch.after for stretch in stretches}
         # Transaction markers may follow the last message, and the correlator would wait for them.
         stretches += [
@@ -82,23 +82,25 @@ class GroupSource(KafkaReader):
             return
         self._behind(set(self.owned))
 
-    def _in_stretches(self, messages: list[Message]) -> tuple[Read, list[Stretch]]:
+    def _taken(self, messages: list[Message]) -> Read:
         read = Read.of(messages)
-        if not messages:
-            return read, []
-        order = np.arange(len(messages))
+        for first in _firsts(read):
+            place = int(read.partitions[first]), int(read.offsets[first])
+            self._stamps[place] = messages[first].timestamp()[1] / 1000
+        return read
+
+    def _in_stretches(self, read: Read) -> tuple[Read, list[Stretch]]:
         runs = read.partitions[np.flatnonzero(np.diff(read.partitions, prepend=-1))].tolist()
         # A rebalance within `consume` can take a partition away, or start it again at its commit.
         if len(runs) > len(set(runs)) or not self.owned.issuperset(runs):
             order = np.argsort(read.partitions, kind="stable")
             order = order[np.isin(read.partitions[order], list(self.owned))]
             read = read.only(order)
-        is_first = (np.diff(read.partitions, prepend=-1) != 0) | (np.diff(read.offsets, prepend=-1) <= 0)
         stretches = []
-        for first, after in pairwise([*np.flatnonzero(is_first).tolist(), len(order)]):
+        for first, after in pairwise([*_firsts(read), len(read.values)]):
             partition, offset = int(read.partitions[first]), int(read.offsets[first])
             end = int(read.offsets[after - 1]) + 1
-            stamp = offset, messages[order[first]].timestamp()[1] / 1000
+            stamp = offset, self._stamps[partition, offset]
             since = self._advance(partition, offset, end)
             stretches.append(Stretch(partition, since, end, range(first, after), stamp))
         return read, stretches
@@ -131,3 +133,10 @@ class GroupSource(KafkaReader):
     def _own(self, partitions: frozenset[int]) -> None:
         self.owned = partitions
         log.info("scoring partitions: %s", ", ".join(map(str, sorted(partitions))) or "none")
+
+
+def _firsts(read: Read) -> list[int]:
+    """Where the partition changes, or its offsets go back."""
+    partitions, offsets = read.partitions, read.offsets
+    breaks = np.flatnonzero((partitions[1:] != partitions[:-1]) | (offsets[1:] <= offsets[:-1])) + 1
+    return [0, *breaks.tolist()] if read.values else []

@@ -29,7 +29,7 @@ class ScoredIntake:
         taken = Taken()
         places = zip(read.partitions.tolist(), read.offsets.tolist(), strict=True)
         for message, (partition, offset) in enumerate(places):
-            value = read.values[message] or b""
+            value = read.values[message]
             try:
                 tags = self._own_tags(value, partition)
                 contents = contents_of(value)

@@ -20,7 +20,7 @@ class ScoredRead(Read):
     def _first_stamp(self) -> float | None:
         for value in self.values:
             with suppress(BadBatch):
-                if stamp := tags_of(value or b"").stamp:
+                if stamp := tags_of(value).stamp:
                     return stamp[1]
         return None
 
