@@ -21,17 +21,17 @@ class Program(Protocol):
     process: subprocess.Popen[bytes]
 
 
-def _family(pid: int) -> list[int]:
+def family(pid: int) -> list[int]:
     """A process and its living descendants."""
     children: list[str] = []
     for task in Path(f"/proc/{pid}/task").iterdir():
         with suppress(OSError):  # The thread may have ended.
             children += (task / "children").read_text().split()
-    return [pid, *(member for child in children for member in _family(int(child)))]
+    return [pid, *(member for child in children for member in family(int(child)))]
 
 
 def resident_megabytes(program: Program, measure: str = "VmRSS") -> float:
-    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in _family(program.process.pid))
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in family(program.process.pid))
     sizes = re.findall(rf"{measure}:\s+(\d+)", "".join(statuses))
     return sum(map(int, sizes)) * 1024 / 1e6
 
@@ -39,7 +39,7 @@ def resident_megabytes(program: Program, measure: str = "VmRSS") -> float:
 def usage(program: Program) -> tuple[float, float]:
     """CPU seconds of all threads and child processes, and peak resident megabytes."""
     ticks = 0
-    for pid in _family(program.process.pid):
+    for pid in family(program.process.pid):
         after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
         ticks += sum(map(int, after_name[11:15]))  # Its own, and those of children that have ended.
     return ticks / os.sysconf("SC_CLK_TCK"), resident_megabytes(program, "VmHWM")

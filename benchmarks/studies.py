@@ -15,7 +15,7 @@ from imblearn.pipeline import Pipeline
 from sklearn.ensemble import StackingClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import _family
+from benchmarks.measure import family
 from flowweir.arrays import Floats
 from flowweir.flows.files import zstd
 from flowweir.training.learners.partial import PresentClasses
@@ -104,7 +104,7 @@ def measure(data: Path, rows: int, arguments: Sequence[str], config: str = "") -
         process = subprocess.Popen([*command, f"--dataset=cicids2017={flows}", f"--out={folder}/out"])
         while process.poll() is None:
             with suppress(OSError, IndexError):  # A process may end while it is read.
-                usage = {pid: _usage(pid) for pid in _family(process.pid)}
+                usage = {pid: _usage(pid) for pid in family(process.pid)}
                 peak = max(peak, sum(memory for memory, _ in usage.values()))
                 seconds |= {pid: cpu for pid, (_, cpu) in usage.items()}
             time.sleep(0.5)

@@ -37,7 +37,7 @@ DETECTORS = (MODEL, *watch.DETECTORS, *SENSORS)
 # A budget alerts on 1% of conversations by design, so it takes more of its alerts to mean something.
 _PERSISTENT_ALERTS = {False: 25, True: 250}
 # Large pieces spread the fixed costs, but an alert takes ten times the memory of a flow.
-_MAX_FLOWS, _MAX_ALERTS = 65_000, 8000
+_MAX_FLOWS, _MAX_ALERTS = 40_000, 8000
 
 
 class Stateful(Protocol):
@@ -168,17 +168,21 @@ class Engine:
         placed = self.correlator.advance(
             Candidates(alerts, flows["dst_ip"], findings, known, view.clock[rows]), view.clock
         )
-        alerts = alerts.hstack([community_ids(flows).alias("community_id"), *placed.links])
-        if places := list(placed.samples):
-            samples, reasons = describe_samples(flows, alerts, np.array(places), self.bundle)
+        self.alerts[MODEL] += findings.count(None)
+        alerts, places = alerts.hstack(placed.links), np.array(list(placed.samples), np.int64)
+        if any(findings):
+            self.alerts.update(finding.detector for finding in findings if finding and finding.is_loud)
+            loud = np.flatnonzero([not finding or finding.is_loud for finding in findings])
+            flows, alerts, places = flows[loud], alerts[loud], loud.searchsorted(places)
+        if not alerts.height:
+            return None
+        alerts.insert_column(alerts.get_column_index("pairs"), community_ids(flows).alias("community_id"))
+        if len(places):
+            samples, reasons = describe_samples(flows, alerts, places, self.bundle)
             for holder, sample in zip(placed.samples.values(), samples, strict=True):
                 holder.append(sample)
             alerts.replace_column(alerts.get_column_index("reason"), reasons)
-        if any(findings):
-            alerts = alerts.filter(pl.Series([not finding or finding.is_loud for finding in findings]))
-            self.alerts.update(finding.detector for finding in findings if finding and finding.is_loud)
-        self.alerts[MODEL] += findings.count(None)
-        return alerts if alerts.height else None
+        return alerts
 
     def _begin_epoch(self, epoch: int, clock: int) -> None:
         self._epoch = epoch

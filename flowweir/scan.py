@@ -11,9 +11,9 @@ from typing import Any
 import orjson
 import polars as pl
 
-from flowweir.console.report import MOST_DETAILED, report
+from flowweir.console.report import report
 from flowweir.correlation.evidence import SEVERITIES
-from flowweir.correlation.incident import Event, parsed
+from flowweir.correlation.incident import Event
 from flowweir.engine import Engine, Findings
 from flowweir.flows.files import FlowFile, Tally, open_files
 from flowweir.flows.layout import ReadOptions
@@ -59,7 +59,6 @@ def scan(
         incidents = sorted(
             (event for event in final.values() if event["status"] != "merged"), key=_worst_first
         )
-        incidents[:MOST_DETAILED] = map(parsed, incidents[:MOST_DETAILED])
         summary = _summary(engine, tally, incidents, lacking)
         write_incident = writer("incidents.jsonl")
         for event in incidents if out else ():

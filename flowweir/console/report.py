@@ -9,7 +9,7 @@ from flowweir.console.health import Health
 from flowweir.console.listing import Listing
 from flowweir.console.pages import templates
 from flowweir.console.query import Query
-from flowweir.correlation.incident import Event
+from flowweir.correlation.incident import Event, parsed
 from flowweir.engine import Engine
 
 MOST_DETAILED, DETAIL_BYTES = 500, 2_800_000
@@ -19,7 +19,7 @@ MOST_LISTED, LIST_BYTES = 2000, 1_600_000
 def report(engine: Engine, summary: dict[str, Any], incidents: Sequence[Event]) -> bytes:
     """`summary` and `incidents`, the worst first, are a finished scan's."""
     page, row, whole = map(templates(False).get_template, ("incident.html", "row.html", "report.html"))
-    details = _within(DETAIL_BYTES, (page.render(incident=i, state=None) for i in incidents[:MOST_DETAILED]))
+    details = _within(DETAIL_BYTES, (page.render(incident=parsed(i), state=None) for i in incidents[:MOST_DETAILED]))
     rows = _within(
         LIST_BYTES,
         (row.render(incident=i, has_page=at < len(details)) for at, i in enumerate(incidents[:MOST_LISTED])),

@@ -86,14 +86,16 @@ class KafkaReader:
         deadline = time.monotonic() + (_BACKLOG_POLL_SECONDS if is_backlog else self.poll_seconds)
         count = size = 0
         while count < _STEP_MESSAGES and size < _STEP_BYTES and (left := deadline - time.monotonic()) > 0:
-            reads.append(sip := self._read_of(self._consumer.consume(self._sip, left), ends))
+            sip = self._read_of(self._consumer.consume(self._sip, min(left, self.poll_seconds)), ends)
+            if not sip.values:
+                break
+            reads.append(sip)
             count, size = count + len(sip.values), size + sip.size
-            if sip.values:
-                # A message can hold thousands of records, so size the next sip in bytes.
-                self._message_bytes = max(1, sip.size // len(sip.values))
-                self._sip = min(max(1, _SIP_BYTES // self._message_bytes), 4 * self._sip, _SIP_MESSAGES)
+            # A message can hold thousands of records, so size the next sip in bytes.
+            self._message_bytes = max(1, sip.size // len(sip.values))
+            self._sip = min(max(1, _SIP_BYTES // self._message_bytes), 4 * self._sip, _SIP_MESSAGES)
         read = Read.together(reads)
-        self._is_quiet = not read.values and not ends
+        self._is_quiet = not read.values and not ends and not self.lag
         return read, {p: offset for p, offset in ends.items() if offset >= read.ranges.get(p, (0, 0))[1]}
 
     def _read_of(self, messages: list[Message], ends: dict[int, int]) -> Read:

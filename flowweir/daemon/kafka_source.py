@@ -58,7 +58,7 @@ class KafkaSource(KafkaReader):
 
     def throttle(self, held: Mapping[int, int]) -> None:
         """Stop reading partitions that are far ahead of the merge, until their rows have had their turn."""
-        share = max(100, MAX_HELD_ROWS // max(1, len(self._partitions)) // 2)
+        share = max(100, MAX_HELD_ROWS // max(1, len(self._partitions)))
         self._paused -= {partition for partition in self._paused if held.get(partition, 0) <= share // 2}
         if sum(held.values()) > MAX_HELD_ROWS and (
             ahead := {p for p in self._reading if held.get(p, 0) > share}

@@ -9,6 +9,7 @@ import orjson
 import polars as pl
 
 from flowweir.flows.format import NESTING
+from flowweir.flows.formats import FORMATS
 from flowweir.flows.json_shapes import (
     SHIPPED_LINE,
     SHIPPER_MARK,
@@ -30,6 +31,7 @@ MAX_RECORD_BYTES = 1 << 20
 _MAX_UNVETTED_BYTES = 4096
 _MAX_PROBES = 8
 _NOT_FINITE = re.compile(rb"(:\s*)(?:-?Infinity|NaN)(?=\s*[,}])")
+_OWN_MARKS = {f'"{format.namespace}.'.encode() for format in FORMATS.values() if format.namespace}
 _ROW = "\0row"
 
 
@@ -41,11 +43,17 @@ def decode(lines: Sequence[bytes], options: ReadOptions, times: TimeReader) -> B
     if layout is None and record and shipped_line(record):
         lines = _unwrapped(lines)
         record, layout = _probe(lines, options)
-    if layout and not layout.lacking and options.own != "all":
+    if layout and not layout.lacking and not (options.own == "all" and _may_differ(lines, layout)):
         rest = _read_alike(lines, layout, record, times, parts)
     if rest or not parts:
         parts += _read_mixed(list(lines) if len(rest) > len(lines) // 8 else lines, rest, options, times)
     return Batch.join(parts)
+
+
+def _may_differ(lines: Sequence[bytes], layout: Layout) -> bool:
+    """Whether records may have own columns that the first one lacks."""
+    text = Packed.of(lines).text
+    return bool(layout.format.namespace) or any(mark in text for mark in _OWN_MARKS)
 
 
 def _probe(lines: Sequence[bytes], options: ReadOptions) -> tuple[Any, Layout | None]:

@@ -91,7 +91,7 @@ def _alike(tables: dict[int, pl.DataFrame], options: ReadOptions, times: TimeRea
         elif layout.lacking:
             yield from (_refused(at, "missing_column", layout.refusal) for at in tables)
         else:
-            table = pl.concat(tables.values())[typed.written_columns(layout)].rechunk()
+            table = pl.concat(tables.values())[typed.written_columns(layout)]
             yield typed.decode(table, layout, times), list(tables), [each.height for each in tables.values()]
     except ipc.FAULTS as error:
         for at, table in tables.items():

@@ -48,7 +48,7 @@ def attack_scores(probabilities: Floats) -> Floats:
 
 
 def sigmoid(margin: Array) -> Floats:
-    return np.exp(-np.logaddexp(0, -margin.astype(np.float64)))
+    return 1 / (1 + np.exp(np.minimum(-margin.astype(np.float64), 700)))
 
 
 def from_margins(margins: Floats) -> Floats:
