@@ -23,6 +23,9 @@ model: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.daemon
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.scale_out
+	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.learners $(DATA)
 	$(BIN)/python -m benchmarks.fidelity $(DATA)
 	$(BIN)/python -m benchmarks.formats $(DATA)
 	$(BIN)/python -m benchmarks.detection $(DATA)

@@ -5,6 +5,7 @@ python -m benchmarks.daemon [--flows N] [--rounds N] [--only PART...]
 
 import argparse
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -17,12 +18,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import workload
-from benchmarks.measure import ALERTS, ONE_THREAD, alert_delays, resident_megabytes, usage
+from benchmarks.measure import ALERTS, ONE_THREAD, alert_delays, usage
 from benchmarks.workload import MESSAGES_A_PARTITION
 from tests.mock_kafka import MockKafka
-from tests.program import COMMAND, Daemon, eventually
-
-__all__ = ["MESSAGES_A_PARTITION", "resident_megabytes", "usage"]  # Other benchmarks take these from here.
+from tests.program import COMMAND, Daemon, eventually, flowweir
 
 LOOPS = {
     "consume": "consume only",
@@ -40,7 +39,7 @@ RUNS = {
     "misfit": (", as a misfit", "backlog", "every.bundle", ()),
     "paired": (", all paired", "backlog", "every.bundle", NO_HOME),
 }
-PARTS = ("loops", *RUNS, "latency", "help")
+PARTS = ("loops", *RUNS, "scan", "latency", "help")
 
 
 def start(folder: Path, broker: MockKafka, topic: str, bundle: Path, *options: str) -> Daemon:
@@ -82,6 +81,14 @@ def latency(folder: Path, lines: list[bytes], bundle: Path, rate: int) -> tuple[
             daemon.stop()
 
 
+def scan_seconds(folder: Path, log: str) -> float:
+    """CPU seconds of the whole command, with its report."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    flowweir("scan", folder / log, "--model", folder / "some.bundle", "--out", folder / "scanned")
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
 def help_seconds() -> float:
     def once() -> float:
         began = time.perf_counter()
@@ -103,6 +110,10 @@ def print_throughput(folder: Path, lines: list[bytes], rounds: int, parts: list[
             partitions = -(-len(batches) // (workload.BYTES_A_PARTITION // max(map(len, batches))))
             broker.create_topic("batches", partitions)
             workload.fill(broker.address, "batches", partitions, batches)
+        if "scan" in parts:
+            workload.write_tsv(folder / "conn.log", lines)
+            workload.write_tsv(folder / "short.log", lines[:10])
+            scan_seconds(folder, "short.log")  # The first run may compile.
         for _ in range(rounds):
             for work, name in loops.items():
                 command = [
@@ -122,6 +133,10 @@ def print_throughput(folder: Path, lines: list[bytes], rounds: int, parts: list[
                 name = f"flowweir run, {alerting:.0%} alerting{note}"
                 seconds[name].append(spent)
                 extras[name].append((peak, stored))
+            if "scan" in parts:
+                whole, start_up = (scan_seconds(folder, log) for log in ("conn.log", "short.log"))
+                seconds["flowweir scan, Zeek TSV"].append(whole - start_up)
+                seconds["flowweir scan, Zeek TSV, with start-up"].append(whole)
     print(f"\n| Median of {rounds} | Flows per CPU-second | Of the bare loop | Peak MB | Store |")
     for name, spent in seconds.items():
         ratio = statistics.median(bare / own for bare, own in zip(seconds["bare loop"], spent, strict=True))
@@ -141,7 +156,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         models.save(folder)
-        if not {"loops", *RUNS}.isdisjoint(parts):
+        if not {"loops", "scan", *RUNS}.isdisjoint(parts):
             print_throughput(folder, lines, arguments.rounds, parts)
         if "latency" in parts:
             delays, peak = latency(folder, lines[:800_000], folder / "some.bundle", 20_000)

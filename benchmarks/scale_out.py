@@ -18,7 +18,8 @@ from pathlib import Path
 from confluent_kafka import Consumer, TopicPartition
 
 from benchmarks import workload
-from benchmarks.daemon import MESSAGES_A_PARTITION, usage
+from benchmarks.measure import usage
+from benchmarks.workload import MESSAGES_A_PARTITION
 from flowweir.demo.traffic import Traffic, in_order
 from tests.mock_kafka import MockKafka
 from tests.program import Daemon, eventually

@@ -14,7 +14,7 @@ import polars as pl
 from confluent_kafka import Producer
 
 from benchmarks import workload
-from benchmarks.daemon import resident_megabytes, usage
+from benchmarks.measure import resident_megabytes, usage
 from flowweir.demo.traffic import Traffic, in_order
 from tests.mock_kafka import MockKafka
 from tests.program import eventually

@@ -35,6 +35,15 @@ def describe(lines: list[bytes]) -> str:
     return f"{len(lines):,} synthetic Zeek JSON records of {size} bytes, {HOSTS:,} hosts"
 
 
+def write_tsv(path: Path, lines: list[bytes]) -> None:
+    """The same flows as Zeek's tab-separated log."""
+    table = pl.read_ndjson(b"\n".join(lines), infer_schema_length=10_000)
+    with path.open("wb") as log:
+        log.write("\t".join(["#separator \\x09\n#fields", *table.columns]).encode() + b"\n")
+        table.write_csv(log, separator="\t", include_header=False, null_value="-", float_precision=6)
+        log.write(b"#close\n")
+
+
 def arrow_batches(lines: list[bytes]) -> list[bytes]:
     """The same flows as Arrow messages."""
     flows = decode_messages([b"\n".join(lines)], ReadOptions()).batch.flows.select(SCHEMA.names())

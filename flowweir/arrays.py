@@ -61,11 +61,6 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def inlined(function: _Function) -> _Function:
-    """For a part of a kernel's inner loop, which a call would keep from using vector instructions."""
-    return cast(_Function, numba.njit(inline="always", error_model="numpy")(function))
-
-
 def _prefetch(_: Any, table: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(table)(context, builder, arguments[0]).data

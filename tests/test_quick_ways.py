@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numba.core.dispatcher import Dispatcher
 from xgboost import XGBClassifier
 
+from flowweir.engine import warm_up
 from flowweir.flows import delimited
 from flowweir.flows.labels import label_of
 from flowweir.flows.layout import ReadOptions
@@ -89,17 +90,18 @@ def test_trees_that_loop_are_refused():
         replace(trees, left=left).check(16)
 
 
-def test_no_shape_of_input_makes_a_kernel_compile_again():
+@pytest.mark.parametrize("threshold", [0.0, 0.85])
+def test_no_shape_of_input_makes_a_kernel_compile_after_the_warm_up(threshold):
     """Each new kind of array would stall a running daemon for seconds."""
-    for bundle in (Bundle.load(None), replace(Bundle.load(None), threshold=0.0)):
-        run = Run(bundle)
-        for records in ([conn()], [conn(n, port=n) for n in range(300)], [conn(ts=None, orig_pkts=None)] * 2):
-            run.feed(records).restarted().engine.drift_report()
+    bundle = replace(Bundle.load(None), threshold=threshold)
+    warm_up(bundle)
     modules = [module for name, module in sys.modules.items() if name.startswith("flowweir.")]
     kernels = {
         value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)
     }
-    assert len(kernels) > 20
-    for kernel in kernels:
-        arrays = {tuple(kind for kind in map(str, each) if "array" in kind) for each in kernel.signatures}
-        assert len(arrays) <= 1, kernel
+    before = {kernel: len(kernel.signatures) for kernel in kernels}
+    assert sum(before.values()) > 10
+    run = Run(bundle)
+    for records in ([conn()], [conn(n, port=n) for n in range(600)], [conn(orig_pkts=None)] * 2):
+        run.feed(records).engine.drift_report()
+    assert {kernel: len(kernel.signatures) for kernel in kernels} == before

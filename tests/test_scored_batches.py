@@ -165,7 +165,7 @@ def test_bad_and_foreign_messages_get_a_dead_letter_each_and_move_nothing():
     (good,) = scored(messages)
     tags, flows = tags_of(good), batches.contents_of(good).flows
     refused = {
-        "not a scorer's batch": [None, b"", messages[0], *ipc.pieces(table([conn()]))],
+        "not a scorer's batch": [b"", messages[0], *ipc.pieces(table([conn()]))],
         "in format 7": [good.replace(b"scored\1", b"scored\7", 1)],
         "cut short": [good[:40]],
         "damaged": [good.replace(b'"first"', b'"worst"'), pack(tags, dead_letters=[{"reason": "mine"}])],

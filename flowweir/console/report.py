@@ -19,7 +19,9 @@ MOST_LISTED, LIST_BYTES = 2000, 1_600_000
 def report(engine: Engine, summary: dict[str, Any], incidents: Sequence[Event]) -> bytes:
     """`summary` and `incidents`, the worst first, are a finished scan's."""
     page, row, whole = map(templates(False).get_template, ("incident.html", "row.html", "report.html"))
-    details = _within(DETAIL_BYTES, (page.render(incident=parsed(i), state=None) for i in incidents[:MOST_DETAILED]))
+    details = _within(
+        DETAIL_BYTES, (page.render(incident=parsed(i), state=None) for i in incidents[:MOST_DETAILED])
+    )
     rows = _within(
         LIST_BYTES,
         (row.render(incident=i, has_page=at < len(details)) for at, i in enumerate(incidents[:MOST_LISTED])),

@@ -3,16 +3,15 @@
 from typing import Any
 
 from flowweir.model.predictors.base import Predictor
-from flowweir.model.predictors.boosted import BoostedTrees
 from flowweir.model.predictors.forest import Forest
 from flowweir.model.predictors.linear import Linear
 from flowweir.model.predictors.network import Network
 from flowweir.model.predictors.stack import Stack
 
-__all__ = ["BoostedTrees", "Forest", "Linear", "Network", "Predictor", "Stack", "as_data", "from_data"]
+__all__ = ["Forest", "Linear", "Network", "Predictor", "Stack", "as_data", "from_data"]
 
 _KINDS: dict[str, type[Predictor]] = {
-    predictor.kind: predictor for predictor in (Linear, BoostedTrees, Forest, Network, Stack)
+    predictor.kind: predictor for predictor in (Linear, Forest, Network, Stack)
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from flowweir.arrays import Array, Floats
+from flowweir.arrays import Floats
 
 
 class Predictor(ABC):
@@ -32,29 +32,19 @@ class Predictor(ABC):
         return int(self.probabilities(np.zeros((1, width))).shape[1])
 
 
-class Binary(Predictor):
-    @abstractmethod
-    def predict(self, scaled: Floats) -> Floats: ...
-
-    def probabilities(self, scaled: Floats) -> Floats:
-        return _both(self.predict(scaled))
-
-    def class_count(self, width: int) -> int:
-        return 2
-
-
 def attack_scores(probabilities: Floats) -> Floats:
     return np.clip(probabilities[:, 1] if probabilities.shape[1] == 2 else 1 - probabilities[:, 0], 0.0, 1.0)
 
 
-def sigmoid(margin: Array) -> Floats:
-    return 1 / (1 + np.exp(np.minimum(-margin.astype(np.float64), 700)))
+def _sigmoid(margin: Floats) -> Floats:
+    odds_against: Floats = np.exp(np.minimum(-margin, 700))
+    return 1 / (1 + odds_against)
 
 
 def from_margins(margins: Floats) -> Floats:
     """The logistic function of a single column, or the softmax of several."""
     if margins.shape[1] == 1:
-        return _both(sigmoid(margins[:, 0]))
+        return _both(_sigmoid(margins[:, 0]))
     weights = np.exp(margins - margins.max(axis=1, keepdims=True))
     shares: Floats = weights / weights.sum(axis=1, keepdims=True)
     return shares

@@ -6,21 +6,21 @@ from typing import ClassVar
 import numpy as np
 
 from flowweir.arrays import Floats
-from flowweir.model.predictors.base import Binary, sigmoid
+from flowweir.model.predictors.base import Predictor, from_margins
 
 
 @dataclass(frozen=True)
-class Linear(Binary):
+class Linear(Predictor):
     kind: ClassVar[str] = "linear"
     weights: Floats
     intercept: float
 
-    def predict(self, scaled: Floats) -> Floats:
+    def probabilities(self, scaled: Floats) -> Floats:
         # Column by column, since a matrix product rounds differently with the size of the batch.
         margin = np.full(len(scaled), self.intercept)
         for column, weight in zip(scaled.T, self.weights, strict=True):
             margin += column * weight
-        return sigmoid(margin)
+        return from_margins(margin[:, None])
 
     def check(self, width: int) -> None:
         if self.weights.shape != (width,) or not np.isfinite([*self.weights, self.intercept]).all():
