@@ -81,10 +81,10 @@ def latency(folder: Path, lines: list[bytes], bundle: Path, rate: int) -> tuple[
             daemon.stop()
 
 
-def scan_seconds(folder: Path, log: str) -> float:
-    """CPU seconds of the whole command, with its report."""
+def scan_seconds(folder: Path, log: str, *options: str | Path) -> float:
+    """CPU seconds of the whole command."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    flowweir("scan", folder / log, "--model", folder / "some.bundle", "--out", folder / "scanned")
+    flowweir("scan", folder / log, "--model", folder / "some.bundle", *options)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -136,7 +136,8 @@ def print_throughput(folder: Path, lines: list[bytes], rounds: int, parts: list[
             if "scan" in parts:
                 whole, start_up = (scan_seconds(folder, log) for log in ("conn.log", "short.log"))
                 seconds["flowweir scan, Zeek TSV"].append(whole - start_up)
-                seconds["flowweir scan, Zeek TSV, with start-up"].append(whole)
+                with_report = scan_seconds(folder, "conn.log", "--out", folder / "scanned")
+                seconds["flowweir scan --out, Zeek TSV, start-up included"].append(with_report)
     print(f"\n| Median of {rounds} | Flows per CPU-second | Of the bare loop | Peak MB | Store |")
     for name, spent in seconds.items():
         ratio = statistics.median(bare / own for bare, own in zip(seconds["bare loop"], spent, strict=True))

@@ -18,9 +18,7 @@ def use_one_thread() -> None:
 def keep_memory_small() -> None:
     """Allocators keep a pool for each thread, which costs about 50 MB, and yet hand large blocks straight
     back to the kernel, which makes every step pay for its pages again."""
-    os.environ.setdefault(
-        "_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0,dirty_decay_ms:2000"
-    )  # Polars'
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0")  # Polars'
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if platform.libc_ver()[0] == "glibc":
         import ctypes

@@ -16,7 +16,7 @@ from flowweir.logs import log, warn_rarely
 
 # Messages cost half as much when they are taken and dropped while they are still in the processor's cache.
 _SIP_MESSAGES, _SIP_BYTES = 512, 2 << 20
-_STEP_MESSAGES, _STEP_BYTES = 40_000, 8 << 20
+_STEP_MESSAGES, _STEP_BYTES = 40_000, 6 << 20
 _BACKLOG_BYTES = 4 << 20
 _BACKLOG_POLL_SECONDS = 0.1
 _QUIET_POLL_SECONDS = 0.2

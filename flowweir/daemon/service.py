@@ -27,7 +27,7 @@ from flowweir.store.incidents import events
 from flowweir.store.silences import active_silences
 
 IDLE_SECONDS = 1
-SNAPSHOT_FLOWS = 1_000_000  # Bounds the time that a restart spends on the journal.
+_MOST_JOURNALLED_SECONDS = 5  # Of CPU time, which a restart would spend again.
 _UPKEEP_SECONDS = 1
 
 
@@ -45,6 +45,7 @@ class Daemon(Process):
             self._source = FileSource(config) if config.follow else KafkaSource(config, config.topic or "")
         self.status = Status(self._source, self._pipeline(config, bundle))
         self._offsets: dict[int, int] = {}
+        self._journalled_seconds = 0.0
 
     def warm_up(self, bundle: Bundle) -> None:
         warm_up(bundle)
@@ -160,15 +161,18 @@ class Daemon(Process):
             self._delivery.empty_outbox()
 
     def _next(self, outcomes: Iterator[Outcome]) -> Outcome | None:
+        began = time.process_time()
         with self.status.lock:
-            return next(outcomes, None)
+            outcome = next(outcomes, None)
+        self._journalled_seconds += time.process_time() - began
+        return outcome
 
     def _upkeep(self) -> None:
         pipeline = self.status.pipeline
         self._source.commit(self._offsets | pipeline.first_unscored())
         self.status.upkeep.run(self._store, self._config, pipeline.engine.silences.hits)
         is_old = time.monotonic() - self._snapshot_time > self._config.snapshot_seconds
-        if self._is_journalled and (is_old or pipeline.engine.flows - self._snapshot_flows > SNAPSHOT_FLOWS):
+        if self._is_journalled and (is_old or self._journalled_seconds > _MOST_JOURNALLED_SECONDS):
             self._snapshot(pipeline)
 
     def _snapshot(self, pipeline: Pipeline, **parts: bytes) -> None:
@@ -176,7 +180,7 @@ class Daemon(Process):
         with self.status.timing("snapshot"):
             state = pipeline.snapshot() | {"saved_at": time.time()}
             self._store.save_snapshot({"state": archive.pack(state), **parts})
-        self._snapshot_time, self._snapshot_flows = time.monotonic(), pipeline.engine.flows
+        self._snapshot_time, self._journalled_seconds = time.monotonic(), 0.0
         self._is_journalled = False
 
     def _drain(self) -> None:

@@ -14,7 +14,7 @@ from flowweir.flows.messages import Decoded, decode_messages
 from flowweir.flows.packed import Packed
 
 FILES = "(files)"  # Stands for the topic of followed logs. No Kafka topic can have this name.
-MAX_HELD_ROWS = 120_000
+MAX_HELD_ROWS = 100_000
 _LARGEST_PACKED = 4096  # Copying larger messages costs more than keeping each as an object.
 
 Ranges = dict[int, tuple[int, int]]  # By partition, the first offset and the one after the last.

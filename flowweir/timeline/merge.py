@@ -37,11 +37,6 @@ class Timeline:
         fronts = [(lane.clock, number) for lane, number in lanes if lane.before_rewind() == len(lane.clocks)]
         return [number for _, number in sorted(fronts)]
 
-    def ready(self, unread: Collection[int]) -> int | None:
-        """How many rows could go now, or None if the merge waits for no lane."""
-        awaited = self.awaited(unread)
-        return sum(self._ready(awaited[0]).values()) if awaited else None
-
     def release(self, unread: Collection[int]) -> Iterator[pl.DataFrame]:
         """Rows whose turn has come, with `clock` and `epoch` columns. A table never spans two epochs.
 
