@@ -6,8 +6,6 @@ import numpy as np
 
 from flowweir.arrays import Array
 
-OUTCOMES = ("tn", "fp", "fn", "tp")  # Position is 2 * label + alerted.
-
 
 def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
