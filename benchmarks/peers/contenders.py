@@ -10,9 +10,11 @@ from pathlib import Path
 from benchmarks.measure import ONE_THREAD
 from benchmarks.peers.environments import python_with
 from benchmarks.peers.jobs.harness import FLOWS
+from flowweir.store.database import opened
 from tests.program import Daemon
 
 FLOWWEIR = "flowweir"
+_SCRAPE_SECONDS = 5
 _ROOT = Path(__file__).parents[2]
 _SHARED = ("numpy==2.4.6", "orjson==3.13.0", "xgboost-cpu==3.2.0")
 _POLARS = "polars==2.2.0"
@@ -61,6 +63,8 @@ class RunningJob:
         whole_lines = self._progress.read_text().split("\n")[:-1]
         return int(whole_lines[-1]) if whole_lines else 0
 
+    scored_flows = flows
+
 
 class RunningFlowweir:
     """`flowweir run` with its defaults: every detector, the store, and outputs to Kafka and files."""
@@ -69,17 +73,18 @@ class RunningFlowweir:
         options = "--kafka", address, "--topic", FLOWS, "--model", models / "some.bundle"
         self._daemon = Daemon(scratch / "state", *options).started()
         self.process = self._daemon.process
-        self._flows, self._scraped_at = 0, 0.0
-        self._looked = time.monotonic(), 0.0
+        self._scraped_at = time.monotonic()
 
     def flows(self) -> int:
-        """A scrape costs the daemon CPU, so it is asked once a second, and when its loop comes to rest."""
-        running, waiting, _ = Path(f"/proc/{self.process.pid}/schedstat").read_text().split()
-        now, busy = time.monotonic(), (int(running) + int(waiting)) / 1e9
-        (then, busy_then), self._looked = self._looked, (now, busy)
-        if busy - busy_then < (now - then) / 4 or now - self._scraped_at > 1:
-            self._flows, self._scraped_at = int(self._daemon.metrics()["flows_total"]), now
-        return self._flows
+        """From its store, which costs it nothing. It is also scraped as often as in the Compose stack."""
+        if time.monotonic() - self._scraped_at > _SCRAPE_SECONDS:
+            self._scraped_at = time.monotonic()
+            self._daemon.metrics()
+        with opened(self._daemon.state) as store:
+            return int(store.execute("SELECT total(next) FROM offsets").fetchone()[0])
+
+    def scored_flows(self) -> int:
+        return int(self._daemon.metrics()["flows_total"])
 
 
 Running = RunningJob | RunningFlowweir

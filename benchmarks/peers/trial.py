@@ -78,7 +78,7 @@ def _measure(program: Running, address: str, records: Input, has_alerts: bool) -
         return Trial(speed, peak, np.empty(0), program.flows(), [])
     delays = alert_delays(address, FLOWS, records.live, records.rate)
     _wait_for(program, sent + len(records.live))
-    return Trial(speed, peak, delays, program.flows(), _model_alerts(address))
+    return Trial(speed, peak, delays, program.scored_flows(), _model_alerts(address))
 
 
 def _wait_for(program: Running, flows: int) -> None:

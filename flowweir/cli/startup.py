@@ -6,6 +6,7 @@ import sys
 from typing import Any
 
 _MALLOPT = {-8: 2, -3: 16 << 20, -1: 64 << 20}  # M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
+_JEMALLOC = "narenas:1,oversize_threshold:0,dirty_decay_ms:10000"  # Polars' allocator.
 _RESTARTED = "FLOWWEIR_RESTARTED"
 
 
@@ -18,7 +19,7 @@ def use_one_thread() -> None:
 def keep_memory_small() -> None:
     """Allocators keep a pool for each thread, which costs about 50 MB, and yet hand large blocks straight
     back to the kernel, which makes every step pay for its pages again."""
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0")  # Polars'
+    os.environ.setdefault("_RJEM_MALLOC_CONF", _JEMALLOC)
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if platform.libc_ver()[0] == "glibc":
         import ctypes

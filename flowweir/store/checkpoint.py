@@ -2,16 +2,17 @@
 
 import fcntl
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from flowweir.errors import FlowweirError
-from flowweir.store.database import SEVERITIES, as_user_error, connect
+from flowweir.store.database import SEVERITIES, as_user_error, connect, opened
 
 Event = dict[str, Any]
 
@@ -61,8 +62,12 @@ class Store:
             # A power cut may then undo the last steps, which run again; it cannot damage the file.
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("PRAGMA journal_size_limit = 67108864")
+            database.execute("PRAGMA secure_delete = FAST")  # Some builds write every freed page again.
+        self._tidier: threading.Thread | None = None
 
     def close(self) -> None:
+        if self._tidier:
+            self._tidier.join()
         self._database.close()
         self._lock.close()
 
@@ -154,7 +159,7 @@ class Store:
 
     def save_snapshot(self, parts: Mapping[str, bytes]) -> None:
         """A snapshot covers every step so far, so the journal starts again."""
-        with self.transaction() as database:
+        with self._tidied_later(), self.transaction() as database:
             for part, content in parts.items():
                 # Binding it as a value would have SQLite make two copies.
                 row = database.execute(
@@ -163,6 +168,26 @@ class Store:
                 with database.blobopen("snapshot", "content", row.lastrowid or 0) as blob:
                     blob.write(content)
             database.execute("DELETE FROM journal")
+
+    @contextmanager
+    def _tidied_later(self) -> Iterator[None]:
+        """Moving a snapshot out of SQLite's log would hold alerts up for longer than writing it does."""
+
+        def tidy() -> None:
+            # After a failure, the next step's commit tries again, and reports it.
+            with suppress(FlowweirError), opened(self._folder, "rw") as database:
+                database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+        if self._tidier:
+            self._tidier.join()
+        (usual,) = self._database.execute("PRAGMA wal_autocheckpoint").fetchone()
+        self._database.execute("PRAGMA wal_autocheckpoint = 0")
+        try:
+            yield
+        finally:
+            self._database.execute(f"PRAGMA wal_autocheckpoint = {usual}")
+        self._tidier = threading.Thread(target=tidy, name="store-tidy", daemon=True)
+        self._tidier.start()
 
     def snapshot(self) -> dict[str, bytes]:
         with self.transaction() as database:
