@@ -26,6 +26,7 @@ Broker = MockKafka | Noida
 PARTITIONS = 8
 _SLICE = PARTITIONS * workload.MESSAGES_A_PARTITION  # What both brokers can hold and serve at once.
 _PATIENCE_SECONDS = 120
+_REST_SECONDS = 2  # When a backlog ends, flowweir reports every open incident, which is no steady state.
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ def _measure(program: Running, address: str, records: Input, has_alerts: bool) -
     speed = len(records.backlog) / (after - before)
     if not has_alerts:
         return Trial(speed, peak, np.empty(0), program.flows(), [])
+    time.sleep(_REST_SECONDS)
     delays = alert_delays(address, FLOWS, records.live, records.rate)
     _wait_for(program, sent + len(records.live))
     return Trial(speed, peak, delays, program.scored_flows(), _model_alerts(address))
