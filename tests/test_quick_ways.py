@@ -105,3 +105,10 @@ def test_no_shape_of_input_makes_a_kernel_compile_after_the_warm_up(threshold):
     for records in ([conn()], [conn(n, port=n) for n in range(600)], [conn(orig_pkts=None)] * 2):
         run.feed(records).engine.drift_report()
     assert {kernel: len(kernel.signatures) for kernel in kernels} == before
+
+
+def test_full_width_letters_mean_what_plain_ones_do():
+    wide = [("".join(chr(ord(letter) + 0xFEE0) for letter in word),) for word in ("BENIGN", "tcp")]
+    words = pl.DataFrame(wide, ["word"], orient="row")
+    assert words.select(label_of(pl.col("word"))).to_series().to_list() == [0, 1]
+    assert words.select(protocol_number(pl.col("word"))).to_series().to_list() == [None, 6]

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-WORD = pl.col("word")
+WORD = pl.col("word").str.normalize("NFKC")  # East Asian keyboards write full-width letters.
 _WORTHWHILE_ROWS = 2000
 
 
