@@ -47,6 +47,7 @@ REJECTION_REASONS = (
 )
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MAX_QUOTED = 4096
+_FEW_LINES = 1000
 _WRITTEN_TIMES = pl.col(TIME).dt.replace_time_zone(None).dt.to_string("iso:strict") + "Z"
 
 
@@ -113,12 +114,12 @@ def own_columns(flows: pl.DataFrame) -> list[str]:
 
 def json_lines(table: pl.DataFrame) -> str:
     """A table without nested objects as JSON lines, with its times in RFC 3339."""
-    if not table.height:
-        return ""
-    # Polars' writer of lines takes a millisecond to start. A bare quote cannot be part of a value.
+    table = table.with_columns(_WRITTEN_TIMES)
+    if not 0 < table.height < _FEW_LINES:
+        return table.write_ndjson()
+    # That writer takes up to a millisecond to start. A bare quote cannot be part of a value.
     opening = f'{{"{table.columns[0]}":'
-    records = table.with_columns(_WRITTEN_TIMES).write_json()
-    return records[1:-1].replace("," + opening, "\n" + opening) + "\n"
+    return table.write_json()[1:-1].replace("," + opening, "\n" + opening) + "\n"
 
 
 def rfc3339(microseconds: int) -> str:
