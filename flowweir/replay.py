@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -65,10 +65,12 @@ class Replay:
         # Every partition gets enough of a replay to follow its clock to another year.
         block = min(_BLOCK[self._encoding], max(_SMALLEST_BLOCK, len(self) // len(partitions)))
         began = time.monotonic()
-        for first, partition in zip(range(0, len(self), block), cycle(partitions)):
-            flows = self._shifted(self._flows[self._order.slice(first, block)], lap)
+        # A last block of a few rows could not move its partition's clock, and would be merged too early.
+        cuts = np.linspace(0, len(self), max(1, len(self) // block) + 1, dtype=int).tolist()
+        for (first, after), partition in zip(pairwise(cuts), cycle(partitions)):
+            flows = self._shifted(self._flows[self._order[first:after]], lap)
             lines = self._lines(flows) if self._encoding == "json" else None
-            for ready in self._when_due(self._due[first : first + block], began):
+            for ready in self._when_due(self._due[first:after], began):
                 messages = lines[ready] if lines else self._batches(flows[ready])
                 self._publisher.send(self._topic, messages, partition=partition)
                 self._publisher.flush()

@@ -85,3 +85,13 @@ def test_replay_sends_in_time_order_at_the_asked_pace(site, pace):
     sent = eventually(lambda: site.consumed("flows", 21, site.topic))
     assert [flow["end"] for flow in sent] == sorted(flow["end"] for flow in sent)
     assert {flow["label"] for flow in sent} == {0}
+
+
+@pytest.mark.parametrize("encoding", ["json", "arrow"])
+def test_the_last_flow_of_an_uneven_replay_keeps_its_turn(site, size_model, encoding):
+    flows = [conn(50 * n, port=n + 1) for n in range(4 * 50 + 1)]
+    site.replay(write_json(site.folder / "conn.log", flows), "--encoding", encoding)
+    daemon = site.start("--model", size_model)
+    daemon.wait_for_flows(len(flows))
+    daemon.stop()
+    assert [alert["flow_id"] for alert in daemon.output("alerts")] == [flow["uid"] for flow in flows]
