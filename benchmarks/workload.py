@@ -81,6 +81,7 @@ def fill(address: str, topic: str, partitions: int, lines: list[bytes]) -> None:
             "bootstrap.servers": address,
             "linger.ms": 1000,
             "queue.buffering.max.messages": 0,
+            "queue.buffering.max.kbytes": (1 << 31) - 1,
             "batch.size": 250_000,
         }
     )
