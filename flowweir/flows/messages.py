@@ -57,10 +57,10 @@ def decode_messages(values: Sequence[bytes | None], options: ReadOptions) -> Dec
     for _, places, sizes in parts:
         counts[places] = sizes
     message = np.repeat(np.arange(len(messages)), counts)
-    line = np.arange(len(message)) - np.repeat(np.cumsum(counts) - counts, counts)
+    firsts = np.cumsum(counts) - counts
+    line = np.arange(len(message)) - firsts[message]
     if len(parts) == 1:
         return Decoded(parts[0][0], message, line)
-    firsts = np.cumsum(counts) - counts
     batches = [batch.renumbered(_rows(firsts[places], sizes)) for batch, places, sizes in parts]
     return Decoded(Batch.join(batches), message, line)
 

@@ -31,7 +31,7 @@ class Packed(Sequence[bytes]):
 
     @staticmethod
     def joined(parts: Sequence["Packed"]) -> "Packed":
-        parts = [part for part in parts if len(part)] or [Packed.of([])]
+        """Each part holds at least one value."""
         return Packed(
             b"\n".join([part.text for part in parts]), np.concatenate([part.lengths for part in parts])
         )

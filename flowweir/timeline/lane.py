@@ -34,7 +34,7 @@ class Lane:
 
     @cached_property
     def _rising(self) -> int:
-        """How many of `clocks` come before the first that is lower than the last."""
+        """How many of `clocks` come before the clock first falls."""
         back = self.clocks[1:] < self.clocks[:-1]
         return int(back.argmax()) + 1 if back.any() else len(self.clocks)
 
